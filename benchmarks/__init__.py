@@ -1,0 +1,1 @@
+"""Benchmark scripts. Run one as `python -m benchmarks.NAME`."""

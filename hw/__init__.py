@@ -1,0 +1,1 @@
+"""Amaranth gateware. Installs as `pynq_kaf.hw`."""

@@ -1,0 +1,1 @@
+"""Example notebooks, which `pynq get-notebooks pynq_kaf` copies."""

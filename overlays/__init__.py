@@ -1,0 +1,1 @@
+"""Overlay descriptions for each board, and the place where built bitstreams land."""

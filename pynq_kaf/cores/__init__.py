@@ -1,0 +1,1 @@
+"""Plain-data descriptions of the cores, shared by the gateware and the driver."""

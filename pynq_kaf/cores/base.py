@@ -1,0 +1,46 @@
+"""What every core description has in common."""
+
+import zlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from .registers import Register, RegisterMap
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core(ABC):
+    """The parameters of one core. The same object feeds the generator, the emulator and the driver."""
+
+    kind: ClassVar[str]  # "filter" or "svm": names the overlay, the top module and the folder in hw/
+    identity: ClassVar[int]  # four ASCII letters
+    version: ClassVar[int]  # of the registers and the stream layout
+    input_bits: ClassVar[int]  # width of the input stream; the output stream has 32 bits
+
+    board: str = "pynq-z1"
+
+    @abstractmethod
+    def datapath_registers(self) -> list[Register]:
+        """The registers that follow the shell's own."""
+
+    @property
+    def top_module(self) -> str:
+        return f"kaf_{self.kind}"
+
+    @cached_property
+    def fingerprint(self) -> int:
+        return zlib.crc32(repr(self).encode())
+
+    @cached_property
+    def registers(self) -> RegisterMap:
+        shell = [
+            Register("identity", "constant", "The kind of core, as four letters", value=self.identity),
+            Register("version", "constant", "Version of the registers and streams", value=self.version),
+            Register("fingerprint", "constant", "CRC-32 of all the core's parameters", value=self.fingerprint),
+            Register("reset", "setting", "1 holds the datapath in reset and clears the counters", width=1),
+            Register("cycles", "status", "Clock cycles for which the datapath was busy", width=48),
+            Register("beats_in", "status", "Beats taken from the input stream"),
+            Register("beats_out", "status", "Beats given to the output stream"),
+        ]
+        return RegisterMap([*shell, *self.datapath_registers()])

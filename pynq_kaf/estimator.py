@@ -1,0 +1,48 @@
+"""scikit-learn's estimator conventions, without importing it: the boards do not have it."""
+
+import inspect
+import os
+from functools import cache
+from typing import Any
+
+
+@cache
+def _defaults(estimator: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
+
+
+class Estimator:
+    """Constructor arguments are stored unchanged under their own names, and checked when fitting."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self, **params: Any) -> Any:
+        known = _defaults(type(self))
+        if unknown := [name for name in params if name not in known]:
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {unknown[0]!r}; it has {', '.join(known)}"
+            )
+        for name, value in params.items():
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        changed = (f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one `.npz` file, atomically. `pynq_kaf.load` reads it."""
+        from .modelfile import save
+
+        save(self, path)
+
+    def _export(self) -> dict[str, Any]:
+        """All that a model file holds: nested dicts of arrays and JSON values, in the user's units."""
+        raise NotImplementedError
+
+    @classmethod
+    def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "Estimator":
+        """The inverse of `_export`. A `backend` or `core` that is not None replaces the saved one."""
+        raise NotImplementedError
