@@ -1,0 +1,1 @@
+"""Adaptive filters: the estimator, and the engines that run it on each back end."""
