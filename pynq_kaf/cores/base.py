@@ -37,7 +37,9 @@ class Core(ABC):
         shell = [
             Register("identity", "constant", "The kind of core, as four letters", value=self.identity),
             Register("version", "constant", "Version of the registers and streams", value=self.version),
-            Register("fingerprint", "constant", "CRC-32 of all the core's parameters", value=self.fingerprint),
+            Register(
+                "fingerprint", "constant", "CRC-32 of all the core's parameters", value=self.fingerprint
+            ),
             Register("reset", "setting", "1 holds the datapath in reset and clears the counters", width=1),
             Register("cycles", "status", "Clock cycles for which the datapath was busy", width=48),
             Register("beats_in", "status", "Beats taken from the input stream"),
