@@ -1,0 +1,177 @@
+/* Vectors of KAF_VECTOR_BYTES bytes, for the *_simd.c files (see isa.h). Arithmetic, comparisons, shifts and
+   v[i] are the compiler's own; this adds what its vector extensions lack. The v* macros take vf32 or vf64. */
+#ifndef KAF_SIMD_H
+#define KAF_SIMD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#else
+#include <arm_neon.h>
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define VECTOR(type) type __attribute__((vector_size(KAF_VECTOR_BYTES), may_alias))
+
+typedef VECTOR(float) vf32;
+typedef VECTOR(double) vf64;
+typedef VECTOR(int32_t) vi32; /* also a comparison of vf32: -1 where true */
+typedef VECTOR(int64_t) vi64; /* and of vf64 */
+typedef VECTOR(uint32_t) vu32;
+enum { LANES_32 = KAF_VECTOR_BYTES / 4, LANES_64 = KAF_VECTOR_BYTES / 8 };
+
+#if KAF_VECTOR_BYTES == 64
+#define X86(name) _mm512_##name
+#elif KAF_VECTOR_BYTES == 32
+#define X86(name) _mm256_##name
+#elif defined(__x86_64__)
+#define X86(name) _mm_##name
+#endif
+
+/* For S in f32, f64, i32 and i64: vload_S and vstore_S, at any alignment, vsplat_S, and vselect_S. */
+#define SIMD_BASICS(S, scalar, mask)                                                    \
+    typedef v##S unaligned_##S __attribute__((aligned(sizeof(scalar))));                \
+    INLINE v##S vload_##S(const scalar *from) { return *(const unaligned_##S *)from; } \
+    INLINE void vstore_##S(scalar *to, v##S v) { *(unaligned_##S *)to = v; }           \
+    INLINE v##S vsplat_##S(scalar value) { return value - (v##S){0}; }                 \
+    INLINE v##S vselect_##S(mask where, v##S yes, v##S no) {                           \
+        return (v##S)((where & (mask)yes) | (~where & (mask)no));                      \
+    }
+SIMD_BASICS(f32, float, vi32)
+SIMD_BASICS(f64, double, vi64)
+SIMD_BASICS(i32, int32_t, vi32)
+SIMD_BASICS(i64, int64_t, vi64)
+
+#define BY_FLOAT(name, v) _Generic((v), vf32: name##_f32, vf64: name##_f64)
+#define BY_TYPE(name, v) _Generic((v), vf32: name##_f32, vf64: name##_f64, vi32: name##_i32, vi64: name##_i64)
+#define vload(from) \
+    _Generic(*(from), float: vload_f32, double: vload_f64, int32_t: vload_i32, int64_t: vload_i64)(from)
+#define vsplat(x) _Generic((x), float: vsplat_f32, double: vsplat_f64, int32_t: vsplat_i32, int64_t: vsplat_i64)(x)
+#define vstore(to, v) BY_TYPE(vstore, v)(to, v)
+#define vselect(where, yes, no) BY_TYPE(vselect, yes)(where, yes, no)
+#define vmin(a, b) BY_TYPE(vmin, a)(a, b) /* of a NaN, either operand */
+#define vmax(a, b) BY_TYPE(vmax, a)(a, b)
+#define vsum(v) BY_TYPE(vsum, v)(v)
+#define vabs(v) BY_FLOAT(vabs, v)(v)
+#define vfma(a, b, c) BY_FLOAT(vfma, a)(a, b, c) /* a * b + c, fused where the CPU can */
+#define vexp2(v) BY_FLOAT(vexp2, v)(v)
+#define vany(mask) vany_i32((vi32)(mask))
+
+#define SIMD_ORDER(S, smaller, larger)                            \
+    INLINE v##S vmin_##S(v##S a, v##S b) { return (v##S)smaller; } \
+    INLINE v##S vmax_##S(v##S a, v##S b) { return (v##S)larger; }
+#define SIMD_ORDER_BY_SELECT(S) SIMD_ORDER(S, vselect_##S(a < b, a, b), vselect_##S(a > b, a, b))
+#ifdef X86
+SIMD_ORDER(f32, X86(min_ps)(a, b), X86(max_ps)(a, b))
+SIMD_ORDER(f64, X86(min_pd)(a, b), X86(max_pd)(a, b))
+#else
+SIMD_ORDER(f32, vminq_f32(a, b), vmaxq_f32(a, b))
+SIMD_ORDER_BY_SELECT(f64)
+#endif
+SIMD_ORDER_BY_SELECT(i32)
+SIMD_ORDER_BY_SELECT(i64)
+
+INLINE vf32 vabs_f32(vf32 v) { return (vf32)((vi32)v & INT32_MAX); }
+INLINE vf64 vabs_f64(vf64 v) { return (vf64)((vi64)v & INT64_MAX); }
+
+#ifdef __FMA__
+INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return X86(fmadd_ps)(a, b, c); }
+INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return X86(fmadd_pd)(a, b, c); }
+#elif defined(__aarch64__)
+INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
+INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return vfmaq_f64(c, a, b); }
+#else
+INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
+#endif
+
+/* The index of each lane. */
+INLINE vi32 vlanes_i32(void) { return vload_i32((const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}); }
+INLINE vi64 vlanes_i64(void) { return vload_i64((const int64_t[]){0, 1, 2, 3, 4, 5, 6, 7}); }
+
+/* vtotal_S has the sum of the lanes in every lane. */
+#define SIMD_SUM(S, scalar, bits)                                                                          \
+    INLINE v##S vtotal_##S(v##S v) {                                                                       \
+        UNROLL for (int step = 1; step < LANES_##bits; step *= 2) v += __builtin_shuffle(v, vlanes_i##bits() ^ step); \
+        return v;                                                                                          \
+    }                                                                                                      \
+    INLINE scalar vsum_##S(v##S v) { return vtotal_##S(v)[0]; }
+SIMD_SUM(f32, float, 32)
+SIMD_SUM(f64, double, 64)
+SIMD_SUM(i32, int32_t, 32)
+SIMD_SUM(i64, int64_t, 64)
+
+INLINE bool vany_i32(vi32 mask) {
+#if KAF_VECTOR_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(X86)
+    return X86(movemask_ps)((vf32)mask);
+#else
+    return ((vi64)mask)[0] | ((vi64)mask)[1];
+#endif
+}
+
+/* 2 ** x for x from -infinity to the type's largest exponent, within 2 units in the last place, and exactly 1
+   at 0. Results below the normal range may come out as 0. Both are minimax polynomials in x's fraction. */
+#define SIMD_HORNER(S, x, ...)                                                                    \
+    ({                                                                                            \
+        const __typeof__(x[0]) terms[] = {__VA_ARGS__};                                           \
+        v##S sum = vsplat_##S(terms[0]);                                                          \
+        UNROLL for (unsigned i = 1; i < sizeof terms / sizeof *terms; i++)                        \
+            sum = vfma_##S(sum, x, vsplat_##S(terms[i]));                                         \
+        sum;                                                                                      \
+    })
+
+#if KAF_VECTOR_BYTES == 64
+INLINE vf32 vexp2_f32(vf32 x) {
+    vf32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_scalef_ps(
+        SIMD_HORNER(f32, fraction, 0.00186713011f, 0.00901703022f, 0.0557999132f, 0.24016445f, 0.693151312f, 1), x);
+}
+
+INLINE vf64 vexp2_f64(vf64 x) {
+    vf64 fraction = _mm512_reduce_pd(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_scalef_pd(
+        SIMD_HORNER(f64, fraction, 9.935330673105727e-09, 9.46964981163969e-08, 1.3310801177653697e-06,
+                    1.5244895743866269e-05, 0.00015403939741592988, 0.0013333544569880148, 0.00961812938446351,
+                    0.05550410863258603, 0.24022650696094666, 0.693147180559909, 1),
+        x);
+}
+#else
+/* Adding `magic` rounds x to an integer, and leaves that integer's biased exponent in the low bits. */
+INLINE vf32 vexp2_f32(vf32 x) {
+    const float magic = 0x1.8p23f + 127;
+    x = vmax_f32(vsplat_f32(-127), x);
+    vf32 whole = x + magic, fraction = x - (whole - magic);
+    return SIMD_HORNER(f32, fraction, 0.00132647269f, 0.00967151266f, 0.0555073374f, 0.240222421f, 0.693146978f, 1) *
+           (vf32)((vu32)whole << 23);
+}
+
+INLINE vf64 vexp2_f64(vf64 x) {
+    const double magic = 0x1.8p52 + 1023;
+    x = vmax_f64(vsplat_f64(-1023), x);
+    vf64 whole = x + magic, fraction = x - (whole - magic);
+    return SIMD_HORNER(f64, fraction, 7.038180564746616e-09, 1.0208323032271447e-07, 1.3215653588484554e-06,
+                       1.5252659427508132e-05, 0.00015403529994261083, 0.0013333558225800581, 0.009618129107983122,
+                       0.05550410866448182, 0.240226506959091, 0.6931471805599492, 1) *
+           (vf64)((VECTOR(uint64_t))whole << 52);
+}
+#endif
+
+/* Subnormal results cost some x86 CPUs over a hundred cycles each. Between these two calls they are zero. */
+#ifdef X86
+INLINE unsigned flush_subnormals(void) {
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
+    return mode;
+}
+INLINE void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
+#else
+INLINE unsigned flush_subnormals(void) { return 0; }
+INLINE void restore_subnormals(unsigned mode) { (void)mode; }
+#endif
+
+#endif
