@@ -8,6 +8,8 @@ from typing import ClassVar
 
 from .registers import Register, RegisterMap
 
+OUTPUT_BITS = 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class Core(ABC):
@@ -16,7 +18,7 @@ class Core(ABC):
     kind: ClassVar[str]  # "filter" or "svm": names the overlay, the top module and the folder in hw/
     identity: ClassVar[int]  # four ASCII letters
     version: ClassVar[int]  # of the registers and the stream layout
-    input_bits: ClassVar[int]  # width of the input stream; the output stream has 32 bits
+    input_bits: ClassVar[int]  # width of the input stream
 
     board: str = "pynq-z1"
 
@@ -27,6 +29,11 @@ class Core(ABC):
     @property
     def top_module(self) -> str:
         return f"kaf_{self.kind}"
+
+    @property
+    def gateware(self) -> str:
+        """The name of the Python module whose `Datapath` builds this core."""
+        return f"pynq_kaf.hw.{self.kind}"
 
     @cached_property
     def fingerprint(self) -> int:

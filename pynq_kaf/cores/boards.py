@@ -1,0 +1,90 @@
+"""The supported boards, and the cores that ship for them."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import TypeVar
+
+from .base import Core
+
+CoreType = TypeVar("CoreType", bound=Core)
+DEFAULT_BOARD = "pynq-z1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Board:
+    name: str
+    title: str  # as pynq spells it
+    part: str
+    arch: str
+    dsps: int
+    luts: int
+    flip_flops: int
+    block_rams: int  # of 36 kbit
+    port_bits: int  # width of the processor's high-performance memory port
+    pll_mhz: int  # the fabric's clock is this over a whole number
+    goal_divisor: int
+
+    @property
+    def goal_mhz(self) -> float:
+        """The clock that a build tries first."""
+        return self.pll_mhz / self.goal_divisor
+
+
+BOARDS = {
+    board.name: board
+    for board in [
+        Board(
+            name="pynq-z1",
+            title="Pynq-Z1",
+            part="xc7z020clg400-1",
+            arch="armv7l",
+            dsps=220,
+            luts=53_200,
+            flip_flops=106_400,
+            block_rams=140,
+            port_bits=64,
+            pll_mhz=1000,
+            goal_divisor=7,
+        ),
+        Board(
+            name="ultra96",
+            title="Ultra96",
+            part="xczu3eg-sbva484-1-i",
+            arch="aarch64",
+            dsps=360,
+            luts=70_560,
+            flip_flops=141_120,
+            block_rams=216,
+            port_bits=128,
+            pll_mhz=1500,
+            goal_divisor=5,
+        ),
+    ]
+}
+# Both versions have the same chip, and the SD image sets up the memory and the pins.
+BOARDS["ultra96v2"] = BOARDS["ultra96"]
+
+
+def find_board(name: str) -> Board:
+    if name not in BOARDS:
+        raise ValueError(f"there is no board named {name!r}; choose from {', '.join(BOARDS)}")
+    return BOARDS[name]
+
+
+def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:
+    """The description that a `core=` argument means. None is the shipped core of the board we are on."""
+    if isinstance(core, cls):
+        return core
+    if core is None:
+        from pynq_kaf.board import detect
+
+        core = detect() or DEFAULT_BOARD
+    if not isinstance(core, str):
+        raise TypeError(f"core= takes a board's name or a {cls.__name__}, not {type(core).__name__}")
+    return _shipped(find_board(core).name, cls)
+
+
+@cache
+def _shipped(board: str, cls: type[CoreType]) -> CoreType:
+    return cls(board=board, **import_module(f"pynq_kaf.overlays.{cls.kind}").SHIPPED[board])
