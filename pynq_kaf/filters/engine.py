@@ -54,7 +54,7 @@ class FloatSettings:
     """For the floating-point engine, in the user's units. A feature is `(x - offset) * scale`."""
 
     schedule: Schedule
-    method: str = "knlms"  # or "lms" or "krls"
+    method: str = "knlms"  # or "lms", "nlms" or "krls"
     kernel: str = "rbf"  # or "laplacian", "poly" or "linear"
     gamma: float = 1.0
     degree: int = 3
@@ -84,7 +84,8 @@ class CoreSettings:
     eps: int
     mu0: int
     clip: int
-    saturate: bool  # a value out of range is clipped, and does not halt
+    saturate_inputs: bool  # a value out of range is clipped, and does not halt
+    saturate_targets: bool
 
 
 @dataclass
