@@ -1,0 +1,1 @@
+"""Support vector machines and convex quadratic programs."""
