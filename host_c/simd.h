@@ -21,6 +21,8 @@ typedef VECTOR(double) vf64;
 typedef VECTOR(int32_t) vi32; /* also a comparison of vf32: -1 where true */
 typedef VECTOR(int64_t) vi64; /* and of vf64 */
 typedef VECTOR(uint32_t) vu32;
+typedef VECTOR(uint64_t) vu64;
+typedef VECTOR(long long) x86_integers;
 enum { LANES_32 = KAF_VECTOR_BYTES / 4, LANES_64 = KAF_VECTOR_BYTES / 8 };
 
 #if KAF_VECTOR_BYTES == 64
@@ -52,17 +54,17 @@ SIMD_BASICS(i64, int64_t, vi64)
 #define vsplat(x) _Generic((x), float: vsplat_f32, double: vsplat_f64, int32_t: vsplat_i32, int64_t: vsplat_i64)(x)
 #define vstore(to, v) BY_TYPE(vstore, v)(to, v)
 #define vselect(where, yes, no) BY_TYPE(vselect, yes)(where, yes, no)
-#define vmin(a, b) BY_TYPE(vmin, a)(a, b) /* of a NaN, either operand */
-#define vmax(a, b) BY_TYPE(vmax, a)(a, b)
+#define vmin(a, b) BY_TYPE(vmin_of, a)(a, b) /* of a NaN, either operand */
+#define vmax(a, b) BY_TYPE(vmax_of, a)(a, b)
 #define vsum(v) BY_TYPE(vsum, v)(v)
-#define vabs(v) BY_FLOAT(vabs, v)(v)
-#define vfma(a, b, c) BY_FLOAT(vfma, a)(a, b, c) /* a * b + c, fused where the CPU can */
+#define vabs(v) BY_FLOAT(vabs_of, v)(v)
+#define vfma(a, b, c) BY_FLOAT(vfma_of, a)(a, b, c) /* a * b + c, fused where the CPU can */
 #define vexp2(v) BY_FLOAT(vexp2, v)(v)
 #define vany(mask) vany_i32((vi32)(mask))
 
 #define SIMD_ORDER(S, smaller, larger)                            \
-    INLINE v##S vmin_##S(v##S a, v##S b) { return (v##S)smaller; } \
-    INLINE v##S vmax_##S(v##S a, v##S b) { return (v##S)larger; }
+    INLINE v##S vmin_of_##S(v##S a, v##S b) { return (v##S)smaller; } \
+    INLINE v##S vmax_of_##S(v##S a, v##S b) { return (v##S)larger; }
 #define SIMD_ORDER_BY_SELECT(S) SIMD_ORDER(S, vselect_##S(a < b, a, b), vselect_##S(a > b, a, b))
 #ifdef X86
 SIMD_ORDER(f32, X86(min_ps)(a, b), X86(max_ps)(a, b))
@@ -71,21 +73,27 @@ SIMD_ORDER(f64, X86(min_pd)(a, b), X86(max_pd)(a, b))
 SIMD_ORDER(f32, vminq_f32(a, b), vmaxq_f32(a, b))
 SIMD_ORDER_BY_SELECT(f64)
 #endif
+#if KAF_VECTOR_BYTES > 16
+SIMD_ORDER(i32, X86(min_epi32)((x86_integers)a, (x86_integers)b), X86(max_epi32)((x86_integers)a, (x86_integers)b))
+#elif defined(X86)
 SIMD_ORDER_BY_SELECT(i32)
+#else
+SIMD_ORDER(i32, vminq_s32(a, b), vmaxq_s32(a, b))
+#endif
 SIMD_ORDER_BY_SELECT(i64)
 
-INLINE vf32 vabs_f32(vf32 v) { return (vf32)((vi32)v & INT32_MAX); }
-INLINE vf64 vabs_f64(vf64 v) { return (vf64)((vi64)v & INT64_MAX); }
+INLINE vf32 vabs_of_f32(vf32 v) { return (vf32)((vi32)v & INT32_MAX); }
+INLINE vf64 vabs_of_f64(vf64 v) { return (vf64)((vi64)v & INT64_MAX); }
 
 #ifdef __FMA__
-INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return X86(fmadd_ps)(a, b, c); }
-INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return X86(fmadd_pd)(a, b, c); }
+INLINE vf32 vfma_of_f32(vf32 a, vf32 b, vf32 c) { return X86(fmadd_ps)(a, b, c); }
+INLINE vf64 vfma_of_f64(vf64 a, vf64 b, vf64 c) { return X86(fmadd_pd)(a, b, c); }
 #elif defined(__aarch64__)
-INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
-INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return vfmaq_f64(c, a, b); }
+INLINE vf32 vfma_of_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
+INLINE vf64 vfma_of_f64(vf64 a, vf64 b, vf64 c) { return vfmaq_f64(c, a, b); }
 #else
-INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
-INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
+INLINE vf32 vfma_of_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+INLINE vf64 vfma_of_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
 #endif
 
 /* The index of each lane. */
@@ -104,6 +112,55 @@ SIMD_SUM(f64, double, 64)
 SIMD_SUM(i32, int32_t, 32)
 SIMD_SUM(i64, int64_t, 64)
 
+/* out[i] = vsum(v[i]) for four vectors, bit for bit, with less than half the shuffles. */
+#define vsum4(out, v) BY_FLOAT(vsum4, (v)[0])(out, v)
+#define SIMD_SUM4(S, scalar, bits)                                                                     \
+    INLINE v##S vmerge_##S(v##S a, v##S b, int step) {                                                 \
+        vi##bits lane = vlanes_i##bits(), own = lane + (((lane & step) != 0) & LANES_##bits);           \
+        return __builtin_shuffle(a, b, own) + __builtin_shuffle(a, b, own ^ step);                     \
+    }                                                                                                  \
+    INLINE void vsum4_##S(scalar *out, const v##S *v) {                                                \
+        v##S sums[] = {vmerge_##S(v[0], v[1], 1), vmerge_##S(v[2], v[3], 1)};                          \
+        if (LANES_##bits > 2) sums[0] = vmerge_##S(sums[0], sums[1], 2);                               \
+        UNROLL for (int step = 4; step < LANES_##bits; step *= 2)                                      \
+            sums[0] += __builtin_shuffle(sums[0], vlanes_i##bits() ^ step);                            \
+        __builtin_memcpy(out, sums, 4 * sizeof(scalar));                                               \
+    }
+SIMD_SUM4(f32, float, 32)
+SIMD_SUM4(f64, double, 64)
+
+/* Bit i is set where a[i] >= b[i]. */
+#define vbits_at_least(a, b) BY_FLOAT(vbits_at_least, a)(a, b)
+#if KAF_VECTOR_BYTES == 64
+INLINE unsigned vbits_at_least_f32(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
+INLINE unsigned vbits_at_least_f64(vf64 a, vf64 b) { return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ); }
+INLINE unsigned vbits_i32(vi32 mask) { return _mm512_movepi32_mask((__m512i)mask); }
+#elif defined(X86)
+INLINE unsigned vbits_i32(vi32 mask) { return X86(movemask_ps)((vf32)mask); }
+INLINE unsigned vbits_at_least_f32(vf32 a, vf32 b) { return vbits_i32(a >= b); }
+INLINE unsigned vbits_at_least_f64(vf64 a, vf64 b) { return X86(movemask_pd)((vf64)(a >= b)); }
+#else
+INLINE unsigned vbits_i32(vi32 mask) { return vsum_i32(mask & (1 << vlanes_i32())); }
+INLINE unsigned vbits_at_least_f32(vf32 a, vf32 b) { return vbits_i32(a >= b); }
+INLINE unsigned vbits_at_least_f64(vf64 a, vf64 b) { return (a[0] >= b[0]) | (a[1] >= b[1]) << 1; }
+#endif
+
+/* vload_wide reads LANES_64 values, and vmul_narrow multiplies lanes whose values fit 32 signed bits. */
+#if KAF_VECTOR_BYTES == 64
+INLINE vi64 vload_wide(const int32_t *from) { return (vi64)_mm512_cvtepi32_epi64(_mm256_loadu_si256((void *)from)); }
+#elif KAF_VECTOR_BYTES == 32
+INLINE vi64 vload_wide(const int32_t *from) { return (vi64)_mm256_cvtepi32_epi64(_mm_loadu_si128((void *)from)); }
+#else
+INLINE vi64 vload_wide(const int32_t *from) { return (vi64){from[0], from[1]}; }
+#endif
+#if KAF_VECTOR_BYTES > 16
+INLINE vi64 vmul_narrow(vi64 a, vi64 b) { return (vi64)X86(mul_epi32)((x86_integers)a, (x86_integers)b); }
+#elif defined(X86)
+INLINE vi64 vmul_narrow(vi64 a, vi64 b) { return (vi64)((vu64)a * (vu64)b); }
+#else
+INLINE vi64 vmul_narrow(vi64 a, vi64 b) { return vmull_s32(vmovn_s64(a), vmovn_s64(b)); }
+#endif
+
 INLINE bool vany_i32(vi32 mask) {
 #if KAF_VECTOR_BYTES == 64
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
@@ -121,7 +178,7 @@ INLINE bool vany_i32(vi32 mask) {
         const __typeof__(x[0]) terms[] = {__VA_ARGS__};                                           \
         v##S sum = vsplat_##S(terms[0]);                                                          \
         UNROLL for (unsigned i = 1; i < sizeof terms / sizeof *terms; i++)                        \
-            sum = vfma_##S(sum, x, vsplat_##S(terms[i]));                                         \
+            sum = vfma_of_##S(sum, x, vsplat_##S(terms[i]));                                         \
         sum;                                                                                      \
     })
 
@@ -144,7 +201,7 @@ INLINE vf64 vexp2_f64(vf64 x) {
 /* Adding `magic` rounds x to an integer, and leaves that integer's biased exponent in the low bits. */
 INLINE vf32 vexp2_f32(vf32 x) {
     const float magic = 0x1.8p23f + 127;
-    x = vmax_f32(vsplat_f32(-127), x);
+    x = vmax_of_f32(vsplat_f32(-127), x);
     vf32 whole = x + magic, fraction = x - (whole - magic);
     return SIMD_HORNER(f32, fraction, 0.00132647269f, 0.00967151266f, 0.0555073374f, 0.240222421f, 0.693146978f, 1) *
            (vf32)((vu32)whole << 23);
@@ -152,12 +209,12 @@ INLINE vf32 vexp2_f32(vf32 x) {
 
 INLINE vf64 vexp2_f64(vf64 x) {
     const double magic = 0x1.8p52 + 1023;
-    x = vmax_f64(vsplat_f64(-1023), x);
+    x = vmax_of_f64(vsplat_f64(-1023), x);
     vf64 whole = x + magic, fraction = x - (whole - magic);
     return SIMD_HORNER(f64, fraction, 7.038180564746616e-09, 1.0208323032271447e-07, 1.3215653588484554e-06,
                        1.5252659427508132e-05, 0.00015403529994261083, 0.0013333558225800581, 0.009618129107983122,
                        0.05550410866448182, 0.240226506959091, 0.6931471805599492, 1) *
-           (vf64)((VECTOR(uint64_t))whole << 52);
+           (vf64)((vu64)whole << 52);
 }
 #endif
 
