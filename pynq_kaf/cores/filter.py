@@ -9,6 +9,37 @@ import numpy as np
 from .base import Core
 from .registers import Register
 
+AUTO = -1  # a field that follows from the others
+
+_LIMITS = {
+    "entries": (1, 1024),
+    "features": (1, 64),
+    "max_delay": (1, 128),
+    "correction_terms": (0, 31),
+    "raw_bits": (16, 48),
+    "feature_bits": (6, 24),
+    "feature_fraction": (3, 16),
+    "distance_fraction": (2, 20),
+    "exponential_bits": (5, 14),
+    "kernel_fraction": (4, 20),
+    "norm_fraction": (6, 22),
+    "reciprocal_bits": (3, 12),
+    "target_bits": (8, 24),
+    "error_bits": (8, 26),
+    "gain_bits": (8, 24),
+    "gain_fraction": (6, 22),
+    "step_bits": (8, 26),
+    "step_fraction": (0, 8),
+    "weight_bits": (8, 26),
+    "weight_fraction": (-4, 8),
+    "coarse_fraction": (1, 4),
+    "term_bits": (2, 17),
+    "term_fraction": (1, 16),
+    "square_rams": (0, 64),
+    "square_multipliers": (0, 64),
+}
+LARGEST_SQUARE_TABLE = 12  # address bits
+
 
 @dataclass(frozen=True, kw_only=True)
 class FilterCore(Core):
@@ -26,7 +57,8 @@ class FilterCore(Core):
     entries: int = 60
     features: int = 8
     max_delay: int = 32
-    correction_terms: int = 15
+    correction_terms: int = AUTO  # all that the full rate needs
+    exact_terms: bool = False  # terms use whole kernel values in place of `coarse_levels`
 
     raw_bits: int = 40
     feature_bits: int = 14
@@ -46,22 +78,87 @@ class FilterCore(Core):
     weight_fraction: int = -1
     coarse_levels: tuple[int, ...] = (0, 1, 2, 4, 6, 9, 12, 15)
     coarse_fraction: int = 4
-    term_bits: int = 6
-    term_fraction: int = 5
+    term_bits: int = AUTO  # 6, or 17 for exact terms
+    term_fraction: int = AUTO  # 5, or 14 for exact terms
+
+    # An entry takes this many of its squares from block RAM, then this many from multipliers, and the
+    # rest from logic. The choice changes no result.
+    square_rams: int = 6
+    square_multipliers: int = 1
 
     GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
     GAMMA_SHIFT: ClassVar[int] = 25
     ETA_FRACTION: ClassVar[int] = 16
 
+    def __post_init__(self) -> None:
+        self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
+        automatic = {
+            "correction_terms": min(self.full_rate_delay, self.max_delay) - 1,
+            "term_bits": 17 if self.exact_terms else 6,
+            "term_fraction": 14 if self.exact_terms else 5,
+        }
+        for name, value in automatic.items():
+            if getattr(self, name) == AUTO:
+                object.__setattr__(self, name, value)
+        object.__setattr__(self, "coarse_levels", tuple(self.coarse_levels))
+        self._check_limits(_LIMITS)
+        self._check_formats()
+
+    def _check_limits(self, limits: dict[str, tuple[int, int]], reason: str = "") -> None:
+        for name, (low, high) in limits.items():
+            value = getattr(self, name)
+            if type(value) is not int or not low <= value <= high:
+                raise ValueError(f"{name} must be a whole number from {low} to {high}{reason}, not {value!r}")
+
+    def _check_formats(self) -> None:
+        update_fraction = self.kernel_fraction + self.step_fraction
+        at_most = {
+            "correction_terms": (self.max_delay - 1, "max_delay"),
+            "feature_fraction": (self.feature_bits - 1 - self.difference_integer, "feature_bits"),
+            "distance_fraction": (2 * self.feature_fraction, "feature_fraction"),
+            "exponential_bits": (self.distance_bits, "distance_fraction"),
+            "target_bits": (min(self.error_bits, self.raw_bits), "error_bits and raw_bits"),
+            "step_fraction": (self.gain_fraction, "gain_fraction"),
+            "weight_fraction": (update_fraction, "kernel_fraction and step_fraction"),
+            "weight_bits": (self.step_bits + self.weight_fraction - self.step_fraction + 10, "step_bits"),
+            "term_fraction": (self.gain_fraction + 2 * self.level_fraction, "gain_fraction"),
+        }
+        for name, (high, others) in at_most.items():
+            self._check_limits({name: (_LIMITS[name][0], high)}, f" with this {others}")
+        # A distance that saturates must be one at which the kernel has already vanished.
+        tail = 15 << self.exponential_bits - 4
+        for name, table in ("kernel_fraction", self.kernel_table), ("norm_fraction", self.norm_table):
+            if table[tail]:
+                raise ValueError(f"{name}={getattr(self, name)} is too fine for the table's range; lower it")
+        levels = self.coarse_levels
+        rising = all(type(level) is int for level in levels) and list(levels) == sorted(set(levels))
+        if not (
+            rising and 2 <= len(levels) <= 8 and levels[0] == 0 and levels[-1] <= 2**self.coarse_fraction
+        ):
+            raise ValueError(
+                f"coarse_levels must be 2 to 8 whole numbers that rise from 0 to at most "
+                f"2 ** coarse_fraction, not {levels!r}"
+            )
+        tabled = self.square_rams or self.square_multipliers < self.features
+        if tabled and self.difference_bits > LARGEST_SQUARE_TABLE:
+            raise ValueError(
+                f"feature_fraction={self.feature_fraction} is too fine for tables of squares; lower it, or "
+                f"set square_rams=0 and square_multipliers={self.features}"
+            )
+
     @property
     def full_rate_delay(self) -> int:
         """The smallest weight delay at which the core takes one sample per clock."""
-        return 16
+        return 10 + (self.entries.bit_length() + 1) // 2  # the adder tree has two levels to a stage
 
     @property
     def difference_integer(self) -> int:
         """Feature differences saturate at 2 ** this, where the kernel has already rounded to zero."""
         return -(-(self.kernel_fraction + 1).bit_length() // 2)
+
+    @property
+    def difference_bits(self) -> int:
+        return 1 + self.difference_integer + self.feature_fraction
 
     @property
     def distance_bits(self) -> int:
@@ -70,6 +167,24 @@ class FilterCore(Core):
     @property
     def reciprocal_fraction(self) -> int:
         return self.reciprocal_bits + 2
+
+    @property
+    def kernel_bits(self) -> int:
+        return self.kernel_fraction + 1
+
+    @property
+    def weight_shift(self) -> int:
+        """The low bits of a weight's accumulator, which predictions do not see."""
+        return self.kernel_fraction + self.step_fraction - self.weight_fraction
+
+    @property
+    def accumulator_bits(self) -> int:
+        """Enough for one more update to the largest weight, so that an overflow is always seen."""
+        return max(self.weight_bits + self.weight_shift, self.step_bits + self.kernel_fraction) + 1
+
+    @property
+    def level_fraction(self) -> int:
+        return self.kernel_fraction if self.exact_terms else self.coarse_fraction
 
     @cached_property
     def _exponential(self) -> np.ndarray:
@@ -93,6 +208,10 @@ class FilterCore(Core):
         """The index of the coarse level nearest to each kernel code. Ties go up."""
         levels = np.array(self.coarse_levels) * 2.0 ** (self.kernel_fraction - self.coarse_fraction)
         return np.searchsorted((levels[1:] + levels[:-1]) / 2, kernels, side="right")
+
+    def levels(self, kernels: np.ndarray) -> np.ndarray:
+        """Kernel codes as the correction terms see them, with `level_fraction` bits below the point."""
+        return kernels if self.exact_terms else np.array(self.coarse_levels)[self.coarse_index(kernels)]
 
     def datapath_registers(self) -> list[Register]:
         return []

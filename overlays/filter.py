@@ -1,0 +1,6 @@
+"""The filter cores that ship, as arguments of `FilterCore`."""
+
+SHIPPED = {
+    "pynq-z1": {"entries": 60},
+    "ultra96": {"entries": 92},
+}
