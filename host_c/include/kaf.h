@@ -11,5 +11,6 @@ const char *kaf_isa_name(void);
 
 #include "kaf_filter.h"
 #include "kaf_svm.h"
+#include "kaf_svm_core.h"
 
 #endif
