@@ -69,7 +69,7 @@ class Machines:
 
     Without `counts`, each row of `coef` is one machine. With it, the layout is LIBSVM's: the vectors are
     grouped by class, `counts` gives the groups' sizes, and there is a machine for each pair of classes.
-    The kernel is never precomputed, and there may be no vectors.
+    The kernel is never precomputed, there may be no vectors, and each machine's coefficients sum to 0.
     """
 
     kernel: Kernel
@@ -90,10 +90,24 @@ class Machines:
             coef = np.concatenate([self.coef[b - 1, groups[a]], self.coef[a, groups[b]]])
             yield np.concatenate([groups[a], groups[b]])[coef != 0], coef[coef != 0], bias
 
+    def weights(self) -> np.ndarray:
+        """(machines, features): the linear kernel's weight vectors."""
+        if not len(self.vectors):
+            return np.zeros((len(self.bias), self.vectors.shape[1]))
+        # A machine's coefficients sum to 0, so any origin gives the same weights. A near one cancels least.
+        vectors = self.vectors - self.vectors[0]
+        if self.counts is None:
+            return self.coef @ vectors
+        ends = np.cumsum(self.counts)
+        halves = np.stack([self.coef[:, a:b] @ vectors[a:b] for a, b in zip(ends - self.counts, ends)])
+        first, second = np.triu_indices(len(ends), 1)
+        return halves[first, second - 1] + halves[second, first]
+
 
 class Decisions(NamedTuple):
     values: np.ndarray  # (rows, machines)
     cycles: int | None = None
+    host_rows: int = 0  # rows that a core could not hold, and passed to the CPU
 
 
 class Solver(ABC):

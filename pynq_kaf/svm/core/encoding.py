@@ -32,7 +32,9 @@ def check_fits(core: SvmCore, kernel: Kernel, features: int) -> None:
             f"the SVM core has the 'linear', 'poly' and 'rbf' kernels, not {kernel.kind!r}; use backend='cpu'"
         )
     if kernel.kind == "poly" and kernel.degree > MAX_DEGREE:
-        raise RangeError(f"degree is {kernel.degree} but the SVM core stops at {MAX_DEGREE}; use backend='cpu'")
+        raise RangeError(
+            f"degree is {kernel.degree} but the SVM core stops at {MAX_DEGREE}; use backend='cpu'"
+        )
     if features > core.max_features:
         raise RangeError(
             f"the data have {features} features but the SVM core takes {core.max_features}; "

@@ -57,7 +57,9 @@ class Matrix:
         self.capacity = device.core.matrix_capacity
 
     def _codes(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.maximum(to_codes(self.matrix[np.ix_(rows, columns)] / self.unit * KERNEL_ONE), 1 - KERNEL_ONE)
+        return np.maximum(
+            to_codes(self.matrix[np.ix_(rows, columns)] / self.unit * KERNEL_ONE), 1 - KERNEL_ONE
+        )
 
     def load(self, chunk: np.ndarray) -> None:
         self.device.load_matrix(self._codes(self.rows[chunk], self.rows[chunk]))
@@ -136,7 +138,9 @@ class Training:
                 return Outcome.CAP, bias
 
             chunk, before = self._violators(rising, falling), self.position.copy()
-            report = self._train(chunk, max(tolerance, int(CHUNK_TOLERANCE * (highest - lowest))), second_order)
+            report = self._train(
+                chunk, max(tolerance, int(CHUNK_TOLERANCE * (highest - lowest))), second_order
+            )
             moved = np.flatnonzero(self.position != before)
             if report.outcome == Outcome.OVERFLOW:
                 return Outcome.OVERFLOW, bias

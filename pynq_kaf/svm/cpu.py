@@ -1,0 +1,126 @@
+"""The "cpu" back end: the C library's float64 solver. It also checks and finishes the other back ends' fits."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._native import ffi, lib
+from .solver import Advance, Decisions, Kernel, Machines, Problem, Settings, Solution, Solver, Status
+
+KINDS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # in the order of kaf_svm_kind
+STATUSES: tuple[Status, ...] = ("converged", "cap", "stalled", "overflow")
+LEAST_CAP = 10_000_000  # iterations, or CAP_PER_VARIABLE times the variables if that is more
+CAP_PER_VARIABLE = 1000
+
+
+class CpuSolver(Solver):
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or _available_cores()
+
+    def train(self, problem: Problem, settings: Settings, advance: Advance | None = None) -> Solution:
+        return self.train_parts(problem, np.array([0, len(problem.rows)], np.int64), settings, advance)[0]
+
+    def train_parts(
+        self, problem: Problem, edges: np.ndarray, settings: Settings, advance: Advance | None = None
+    ) -> list[Solution]:
+        raised: list[BaseException] = []
+
+        # Python runs its signal handlers here too, so this is where Ctrl-C surfaces.
+        @ffi.callback("int(int64_t)", error=1, onerror=lambda kind, error, trace: raised.append(error))
+        def poll(iterations: int) -> int:
+            if advance:
+                advance(iterations)
+            return 0
+
+        cap = settings.max_iter
+        if cap is None:
+            cap = max(LEAST_CAP, CAP_PER_VARIABLE * len(problem.rows))
+        cache_bytes = min(settings.cache_bytes, sys.maxsize)
+        options = (
+            settings.tol,
+            cap,
+            settings.second_order,
+            settings.shrinking,
+            self.threads,
+            cache_bytes,
+            poll,
+        )
+        coef = problem.start.copy()
+        samples = (_doubles(problem.samples), problem.samples.shape[1], _indices(problem.rows))
+        terms = [_doubles(values) for values in (problem.linear, problem.lower, problem.upper, coef)]
+        found = ffi.new("kaf_svm_solution[]", len(edges) - 1)
+        error = lib.kaf_svm_train(
+            ffi.new("kaf_svm_problem *", (_kernel(problem.kernel), *samples, *terms)),
+            _indices(edges),
+            len(found),
+            ffi.new("kaf_svm_settings *", options),
+            found,
+        )
+        if raised:
+            raise raised.pop()
+        _check_memory(error)
+        ends = edges.tolist()
+        return [
+            Solution(coef[a:b], part.bias, STATUSES[part.status], part.iterations, None, part.gap)
+            for part, a, b in zip(found, ends, ends[1:])
+        ]
+
+    def decide(self, machines: Machines, rows: np.ndarray) -> Decisions:
+        if machines.prepared is None:
+            machines.prepared = _prepare(machines)
+        rows = np.ascontiguousarray(rows, np.float64)
+        values = np.empty((len(rows), len(machines.bias)))
+        model = machines.prepared[0]
+        _check_memory(lib.kaf_svm_decide(model, _doubles(rows), len(rows), self.threads, _doubles(values)))
+        return Decisions(values)
+
+
+def kkt_gap(problem: Problem, coef: np.ndarray) -> float:
+    """How far `coef` is from optimal, in float64 on the original samples."""
+    return CpuSolver().train(problem._replace(start=coef), Settings(max_iter=0)).gap or 0.0
+
+
+def vote(values: np.ndarray, classes: int) -> np.ndarray:
+    """A score for each class from the values of each pair: its votes, with the values to break ties."""
+    values = np.ascontiguousarray(values)
+    scores = np.empty((len(values), classes))
+    lib.kaf_svm_vote(_doubles(values), len(values), classes, _doubles(scores))
+    return scores
+
+
+def _prepare(machines: Machines) -> tuple[Any, Any]:
+    """The C model, and the arrays that it borrows."""
+    vectors, coef, counts = machines.vectors, machines.coef, machines.counts
+    if machines.kernel.kind == "linear" and len(vectors):
+        vectors, coef, counts = machines.weights(), None, None
+    arrays = [
+        ffi.NULL if a is None else _doubles(np.ascontiguousarray(a)) for a in (vectors, coef, machines.bias)
+    ]
+    groups = (0, ffi.NULL) if counts is None else (len(counts), _indices(counts.astype(np.int64)))
+    fields = (_kernel(machines.kernel), *arrays, *vectors.shape, len(machines.bias), *groups)
+    model = lib.kaf_svm_model_new(ffi.new("kaf_svm_machines *", fields))
+    _check_memory(model == ffi.NULL)
+    return ffi.gc(model, lib.kaf_svm_model_free), (arrays[1:], groups)
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _kernel(kernel: Kernel) -> tuple[int, float, float, int]:
+    return (KINDS.index(kernel.kind), *kernel[1:])
+
+
+def _doubles(array: np.ndarray) -> Any:
+    return ffi.from_buffer("double[]", array)
+
+
+def _indices(array: np.ndarray) -> Any:
+    return ffi.from_buffer("int64_t[]", array)
+
+
+def _check_memory(failed: int) -> None:
+    if failed:
+        raise MemoryError("the SVM solver ran out of memory; lower cache_size, or use fewer rows")
