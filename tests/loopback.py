@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from pynq_kaf.cores.base import Core
 from pynq_kaf.cores.registers import Register
 
@@ -24,3 +26,14 @@ class LoopbackCore(Core):
             Register("wide", "setting", "Two words that do nothing", width=40),
             Register("total", "status", "Sum of the output words since reset", width=40),
         ]
+
+
+CORE = LoopbackCore()
+
+
+def beats(count, seed=0):
+    return np.random.default_rng(seed).integers(0, 2**32, (count, 2), dtype=np.uint32)
+
+
+def replies(data, offset=-1, stages=3):
+    return (data.astype(np.int64).sum(axis=1) + stages * offset) % 2**32

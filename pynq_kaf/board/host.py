@@ -1,15 +1,46 @@
-"""Finds out which board this is, without importing pynq."""
+"""What the driver needs of the machine that a fabric belongs to."""
 
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING, Any
 
-from pynq_kaf.cores.boards import BOARDS
+from ..cores.base import Core
+from ..cores.boards import Board
+from .buffers import BufferPool
 
-BOARD_NODE = Path("/proc/device-tree/chosen/pynq_board")
+if TYPE_CHECKING:
+    from .link import Link
 
 
-def detect() -> str | None:
-    """The name of the supported board that we are running on, or None."""
-    if not BOARD_NODE.exists():
-        return None
-    name = BOARD_NODE.read_text().rstrip("\0\n").lower()
-    return BOARDS[name].name if name in BOARDS else None
+class Host(ABC):
+    """One board, real or simulated, and what this process holds on it."""
+
+    patience: float  # seconds of `now()` for which a healthy DMA may show no progress
+
+    def __init__(self, board: Board, device: Any) -> None:
+        self.board, self.device = board, device
+        self.buffers = BufferPool(device)
+        self.link: Link | None = None
+        self.turn = RLock()
+        self.in_use = False
+
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds, on a clock that the fabric keeps pace with."""
+
+    @abstractmethod
+    def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def claim(self) -> AbstractContextManager[None]:
+        """Keeps other processes off the fabric."""
+
+    @abstractmethod
+    def last_download(self) -> object:
+        """A value that changes when any process loads another overlay."""
+
+    @abstractmethod
+    def loading(self, core: Core) -> AbstractContextManager[Path]:
+        """Makes pynq ready to load this core's overlay, and gives the path of its bitstream."""

@@ -1,0 +1,107 @@
+"""Registers and packets of one loaded core."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from ..cores.base import Core
+from ..errors import BackendError, HardwareError
+from .bitstreams import how_to_build
+from .buffers import Buffer
+from .host import Host
+from .loading import load
+from .packets import Mover, Packet
+
+
+class Link:
+    """Get one from `connect`. `token` is a free slot, which any reset or reload sets to None."""
+
+    def __init__(self, host: Host, core: Core) -> None:
+        self.core, self._host = core, host
+        self.token: object = None
+        self._loaded = load(host, core)
+        self.clock_mhz, self.vivado = self._loaded.clock_mhz, self._loaded.vivado
+        overlay = self._loaded.overlay
+        self._registers = overlay.core.mmio
+        self._check_identity()
+
+        self._mover = Mover(host, self._loaded, core.input_bits // 8, self.read)
+        self.counters = self._mover.counters
+        self.max_lent_bytes, self.max_packet_bytes = self._mover.max_lent_bytes, self._mover.max_packet_bytes
+        self.reset()
+
+    def _check_identity(self) -> None:
+        for name in ("identity", "version", "fingerprint"):
+            if (found := self.read(name)) != (wanted := self.core.registers[name].value):
+                raise BackendError(
+                    f"the bitstream holds another core: its {name} is {found:#x}, and this version of "
+                    f"pynq_kaf expects {wanted:#x}; {how_to_build(self.core)}"
+                )
+
+    def is_usable(self) -> bool:
+        """False if the overlay has been replaced, even by itself, or if a reset did not finish."""
+        return self._clean and self._loaded.is_current() and self._mover.is_running()
+
+    def reset(self) -> None:
+        """Reset the datapath, its counters and the DMA. Settings keep their values."""
+        self.token, self._clean = None, False
+        self._loaded.require_current()
+        self.write(reset=1)
+        self._mover.reset()
+        self.write(reset=0)
+        self._clean = True
+
+    def recover(self) -> None:
+        """Reset after a failure. If that fails too, the next `connect` loads the overlay again."""
+        with suppress(HardwareError):
+            self.reset()
+
+    def read(self, name: str) -> int:
+        register, offset = self.core.registers[name], self.core.registers.offsets[name]
+        value = self._registers.read(offset)
+        for word in range(1, register.words):
+            value |= self._registers.read(offset + 4 * word) << 32 * word
+        return value - (value >> register.width - 1 << register.width) if register.signed else value
+
+    def write(self, **settings: int) -> None:
+        for name, given in settings.items():
+            register, offset, value = self.core.registers[name], self.core.registers.offsets[name], int(given)
+            low = -(1 << register.width - 1) if register.signed else 0
+            if register.access != "setting":
+                raise ValueError(f"the register {name!r} is read-only")
+            if value != given or not 0 <= value - low < 1 << register.width:
+                raise ValueError(f"{given} does not fit the {register.width}-bit register {name!r}")
+            for word in range(register.words):
+                self._registers.write(offset + 4 * word, value >> 32 * word & 0xFFFF_FFFF)
+
+    def lend(self, size: int) -> Buffer:
+        """A buffer of `size` bytes or a few more, for one direction. It outlives the link and any reload."""
+        if not 0 < size <= self.max_lent_bytes:
+            raise ValueError(f"a DMA buffer holds 1 to {self.max_lent_bytes:,} bytes, not {size:,}")
+        return Buffer(self._host.device, self._mover.padded(size))
+
+    def exchange(
+        self, words: np.ndarray, reply_words: int, exact: bool = True, cycles: int = 0
+    ) -> np.ndarray:
+        """Send the bytes of any array as one packet, and return a copy of the reply."""
+        data = np.ascontiguousarray(words).reshape(-1).view(np.uint8)
+        replies = [np.empty(0, np.uint32)]
+
+        def take(reply: np.ndarray) -> None:
+            replies[0] = reply.copy()
+
+        self.stream([Packet(data.size, lambda view: np.copyto(view, data), reply_words, take, exact, cycles)])
+        return replies[0]
+
+    def stream(self, packets: Iterable[Packet]) -> None:
+        """Exchange packets in order, filling the next and emptying the last while one is in flight.
+
+        When `take` returns False, the packet in flight is finished and its reply is dropped. An empty
+        packet is skipped.
+        """
+        try:
+            self._mover.stream(packets)
+        except BaseException:
+            self.recover()
+            raise
