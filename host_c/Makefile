@@ -27,6 +27,9 @@ $(BUILD)/libkaf.a: $(OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
+# The filters fuse products only where they say so. A row then gives the same bits wherever it falls in a call.
+$(BUILD)/filter/%: FLAGS += -ffp-contract=off
+
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -c $< -o $@
@@ -34,7 +37,7 @@ $(BUILD)/%.o: %.c Makefile
 define simd_rule
 $(BUILD)/%.$(1).o: %.c Makefile
 	@mkdir -p $$(@D)
-	$(CC) $(FLAGS) -DKAF_ISA=$(1) $(FLAGS_$(1)) -c $$< -o $$@
+	$(CC) $$(FLAGS) -DKAF_ISA=$(1) $(FLAGS_$(1)) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
 

@@ -96,6 +96,13 @@ INLINE vf32 vfma_of_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
 INLINE vf64 vfma_of_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
 #endif
 
+/* vfma for scalars. */
+#if defined(__FMA__) || defined(__aarch64__)
+#define fused(a, b, c) _Generic((a), float: __builtin_fmaf, double: __builtin_fma)(a, b, c)
+#else
+#define fused(a, b, c) ((a) * (b) + (c))
+#endif
+
 /* The index of each lane. */
 INLINE vi32 vlanes_i32(void) { return vload_i32((const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}); }
 INLINE vi64 vlanes_i64(void) { return vload_i64((const int64_t[]){0, 1, 2, 3, 4, 5, 6, 7}); }

@@ -1,0 +1,30 @@
+/* Between KRLS's matrices and queue and kaf_filter_state, where the queued rows come oldest first. */
+#include <string.h>
+
+#include "filter.h"
+
+static void copy_square(double *to, size_t to_stride, const double *from, size_t from_stride, int size) {
+    for (int i = 0; i < size; i++) memcpy(to + i * to_stride, from + i * from_stride, size * sizeof *to);
+}
+
+void kaf_krls_save(const kaf_filter *f, kaf_filter_state *state) {
+    const size_t size = f->now.size, features = f->schedule.features;
+    copy_square(state->inverse, size, f->array[INVERSE], f->now.capacity, size);
+    copy_square(state->projection, size, f->array[PROJECTION], f->now.capacity, size);
+    for (int i = 0; i < f->now.queued; i++) {
+        const double *row = queued_row(f, f->now.row - f->now.queued + i);
+        memcpy(state->queued_inputs + i * features, row, features * sizeof *row);
+        state->queued_targets[i] = row[features];
+    }
+}
+
+void kaf_krls_load(kaf_filter *f, const kaf_filter_state *state) {
+    const size_t size = f->now.size, features = f->schedule.features;
+    copy_square(f->array[INVERSE], f->now.capacity, state->inverse, size, size);
+    copy_square(f->array[PROJECTION], f->now.capacity, state->projection, size, size);
+    for (int i = 0; i < f->now.queued; i++) {
+        double *row = queued_row(f, f->now.row - f->now.queued + i);
+        memcpy(row, state->queued_inputs + i * features, features * sizeof *row);
+        row[features] = state->queued_targets[i];
+    }
+}
