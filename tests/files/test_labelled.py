@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from pynq_kaf import datasets
+from pynq_kaf.files import read_labelled
+
+X = [[0.5, 2], [1.5, 0], [2.5, 7], [0.25, 5]]
+WORDS, CODES = ["cat", "dog", "cat", "dog"], [1, -1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    "text, y",
+    [
+        ("0.5,2,cat\n1.5,0,dog\n2.5,7,cat\n0.25,5,dog\n", WORDS),
+        ("cat;0,5;2\ndog;1,5;0\ncat;2,5;7\ndog;0,25;5\n", WORDS),
+        ("0.5 2 1\n1.5 0 -1\n2.5 7 1\n0.25 5 -1\n", CODES),
+        ("a,CLASS,b\n0.5,1,2\n1.5,-1,0\n2.5,1,7\n0.25,-1,5\n", CODES),
+        ("x,y,label\n0.5,2,1\n1.5,0,-1\n2.5,7,1\n0.25,5,-1\n", CODES),
+        ("400,410,class\n0.5,2,cat\n1.5,0,dog\n2.5,7,cat\n0.25,5,dog\n", WORDS),
+        ("id,a,b,pet,\n9,0.5,2,cat,\n4,1.5,0, dog,\n7,2.5,7,Cat.,\n1,0.25,5,dog,\n", WORDS),
+        (
+            ",day,a,b,pet\n3,1/2/24,0.5,2,cat\n0,1/1/24,1.5,0,dog\n1,1/5/24,2.5,7,cat\n2,1/3/24,0.25,5,dog\n",
+            WORDS,
+        ),
+        ("+1 1:0.5 2:2\n-1 1:1.5\n+1 1:2.5 2:7 \n-1 1:.25 2:5e0", CODES),
+        ("# from 0\n1 0:0.5 1:2 # first\r\n\r\n-1\t0:1.5\r\n1 0:2.5 1:7\r\n-1 0:0.25 1:5\r\n", CODES),
+    ],
+)
+def test_the_label_is_found(saved, text, y):
+    table = read_labelled(saved(text))
+    assert (table.X.tolist(), table.y.tolist()) == (X, y)
+
+
+def test_gaps_and_truth_values(saved):
+    table = read_labelled(saved("a,wet,kind\n0.5,TRUE,x\n?,false,None\n2.5,True,NA\n"), label="kind")
+    assert_array_equal(table.X, [[0.5, 1], [np.nan, 0], [2.5, 1]])
+    assert table.y.tolist() == ["x", "None", ""]
+
+
+def test_letters_keep_their_case(saved):
+    assert read_labelled(saved("0.5,a\n1.5,A\n2.5,a\n3.5,A\n")).y.tolist() == list("aAaA")
+
+
+@pytest.mark.parametrize(
+    "text, options, message",
+    [
+        ("0,0.5,1\n1,1.5,0\n0,2.5,0\n1,3.5,1\n", {}, r"which column is the label.*: 1 \(such as '0'\), 3"),
+        ("m,0.5,1\nf,1.5,0\nm,2.5,0\nf,3.5,1\n", {}, "which column is the label"),
+        ("0,0.5\n1,1.5\n0,2.5\n1,3.25\n", {"classes": False}, "which column is the label"),
+        ("sex,a,class\nm,0.5,1\nf,1.5,0\n", {}, r"line 2: column 1 \('sex'\) has 'm'.*ignore="),
+        ("a,class\n0.5,1\n1.5,0\n", {"ignore": "a"}, "no column of features"),
+        ("a,class\n0.5,x\n1.5,z\n", {"classes": False}, "line 2: .* not a number"),
+        ("1 1:0.5\n-1 2000000000:1\n", {}, "line 2: .* over the limit of 100,000"),
+        ("1 1:0.5\n\n-1 2:1 2:3\n", {}, "line 3: cannot read '2:3'"),
+        ("1 1:0,5 2:1\n", {}, "line 1: cannot read '1:0,5'"),
+        ("1 100000:1\n" * 3000, {}, "at most 250,000,000"),
+    ],
+    ids=range(10),
+)
+def test_what_cannot_be_read_names_its_cause(saved, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read_labelled(saved(text), **options)
+
+
+def test_an_id_is_never_a_silent_feature(saved):
+    path = saved("".join(f"{8000 + i * 37 % 101},{i + 1},{i % 7 / 2},{'ab'[i % 2]}\n" for i in range(40)))
+    with pytest.raises(ValueError, match=r"column 1 looks like an ID.*ignore=1"):
+        read_labelled(path)
+    assert read_labelled(path, ignore=1).feature_names == ("column 3",)
+    kept = read_labelled(path, ignore=[])
+    assert kept.feature_names == ("column 1", "column 3")
+    assert "column 1 looks like an ID, but is used as a feature" in kept.notes
+
+
+def test_libsvm_files_agree_with_scikit_learn(tmp_path, small_blocks):
+    sklearn = pytest.importorskip("sklearn.datasets")
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 9)) * (rng.random((200, 9)) < 0.3)
+    path = str(tmp_path / "sparse")
+    sklearn.dump_svmlight_file(features, rng.normal(size=200), path)
+    expected, table = sklearn.load_svmlight_file(path), read_labelled(path, classes=False)
+    assert_array_equal(table.X, expected[0].toarray())
+    assert_array_equal(table.y, expected[1])
+
+
+def test_published_tables_equal_the_shipped_ones(shared):
+    for table, shipped in (
+        (read_labelled(shared / "data/wdbc.data", label=2, ignore=1), datasets.wdbc()),
+        (read_labelled(shared / "data/ionosphere.data"), datasets.ionosphere()),
+    ):
+        assert_array_equal(table.X, shipped[0])
+        assert_array_equal(table.y, shipped[1])
+    heart = read_labelled(shared / "data/heart_scale")
+    assert (heart.X.shape, (heart.X == 0).sum(), (heart.y == 1).sum()) == ((270, 13), 132, 120)
