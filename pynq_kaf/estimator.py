@@ -2,23 +2,22 @@
 
 import inspect
 import os
-from functools import cache
-from typing import Any
-
-
-@cache
-def _defaults(estimator: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
+from typing import Any, ClassVar
 
 
 class Estimator:
     """Constructor arguments are stored unchanged under their own names, and checked when fitting."""
 
+    _defaults: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        cls._defaults = {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        return {name: getattr(self, name) for name in self._defaults}
 
     def set_params(self, **params: Any) -> Any:
-        known = _defaults(type(self))
+        known = self._defaults
         if unknown := [name for name in params if name not in known]:
             raise ValueError(
                 f"{type(self).__name__} has no parameter {unknown[0]!r}; it has {', '.join(known)}"
@@ -28,7 +27,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self))
+        defaults = self._defaults
         changed = (f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k]))
         return f"{type(self).__name__}({', '.join(changed)})"
 

@@ -124,7 +124,7 @@ class Engine(Protocol):
     cycles: int | None  # the core's own count over this engine's life; None where no core runs
 
     def run(self, rows: Rows, out: np.ndarray) -> Outcome:
-        """Write a-priori predictions to `out[:done]`, which is float32 for a core and either float otherwise."""
+        """Write a-priori predictions to `out[:done]`: float32 for a core, and either float otherwise."""
 
     def configure(self, settings: FloatSettings | CoreSettings) -> None:
         """Change settings and keep the state. The features and the weight delay stay as they are."""

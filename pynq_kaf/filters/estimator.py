@@ -1,0 +1,252 @@
+"""`pynq_kaf.KNLMS`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..checks import whole
+from ..cores.filter import FilterCore
+from ..errors import NotFittedError
+from ..estimator import Estimator
+from .filter import Filter
+from .inputs import prepare, signal, with_inputs
+from .options import check_options
+from .stream import Stream
+
+ADJUSTABLE = ("eta", "eps", "mu0", "backend", "core")  # while a model goes on learning
+MAX_STEPS = 1_000_000
+
+
+class KNLMS(Estimator):
+    """A kernel adaptive filter. It learns online, and keeps its state from call to call.
+
+    Any of `taps`, `lag`, `gamma`, `eta` and `mu0` that is left out is chosen from the first `warmup` rows.
+
+    variant     "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms" or "krls". Left out, it
+                is the most accurate that the back end runs at full rate.
+    taps        Samples of each channel in a row. A matrix with targets has 1 unless told otherwise.
+    horizon     How many samples ahead the target lies.
+    lag         With two signals, how many samples the target is behind the newest input.
+    gamma       The kernel is exp(-gamma * |x - z|^2).
+    eta, eps    The step size, and the regulariser of its normalisation.
+    mu0         A row enters the dictionary when all its kernel values are below this.
+    max_size    The dictionary's limit.
+    delay       `d` for "dknlms", and `(dictionary, weights)` for the other delayed variants.
+    terms       For "dknlms-ct": "exact", "coarse", or a list of how far back the terms reach.
+    kernel      "rbf", or on "cpu" also "laplacian", "poly" (with `degree` and `coef0`) or "linear".
+    nu          The admission threshold of "krls".
+    preprocess  "auto" picks "differences", "levels" or "centred". None is the textbook algorithm.
+    backend     "auto", "cpu", "emulator", "sim" or "fpga".
+    core        A board's name or a `FilterCore`, for the last three.
+    dtype       The arithmetic of "cpu": "float32" or "float64". Left out, it follows the data.
+    """
+
+    def __init__(
+        self,
+        variant: str | None = None,
+        *,
+        taps: int | None = None,
+        horizon: int = 1,
+        lag: int | None = None,
+        gamma: float | None = None,
+        eta: float | None = None,
+        eps: float = 0.05,
+        mu0: float | None = None,
+        max_size: int | None = None,
+        delay: int | tuple[int, int] | None = None,
+        terms: str | Iterable[int] | None = None,
+        kernel: str = "rbf",
+        degree: int = 3,
+        coef0: float = 1.0,
+        nu: float = 5e-3,
+        preprocess: str | None = "auto",
+        warmup: int = 500,
+        backend: str = "auto",
+        core: str | FilterCore | None = None,
+        dtype: Any = None,
+    ) -> None:
+        params = locals()
+        vars(self).update({name: value for name, value in params.items() if name != "self"})
+        self._stream: Stream | None = None
+        self._params: dict[str, Any] | None = None  # those that the stream has, once any has been set anew
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and self._stream is not None and self._params is None:
+            self._params = self.get_params()
+        super().__setattr__(name, value)
+
+    def learn(self, X: Any, y: Any = None, *, inputs: Any = None) -> np.ndarray:
+        """Learn from more samples, and return the prediction that was made for each before learning it.
+
+        `learn(series)` forecasts, helped by any other channels in `inputs`. `learn(signal, targets)` taps
+        one signal to predict another. `learn(X, y)` takes a row of features for each target.
+        """
+        return self._learn(*prepare(X, y, inputs))
+
+    def partial_fit(self, X: Any, y: Any = None, *, inputs: Any = None) -> "KNLMS":
+        self.learn(X, y, inputs=inputs)
+        return self
+
+    def fit(self, X: Any, y: Any = None, *, inputs: Any = None) -> "KNLMS":
+        """Forget all that was learned, and learn from these samples."""
+        fresh = type(self)(**self.get_params())
+        fresh.partial_fit(X, y, inputs=inputs)._running()
+        self._stream, self._params = fresh._stream, None
+        return self
+
+    def stream(self, chunks: Iterable[Any]) -> Iterator[np.ndarray]:
+        """Yield the predictions for each chunk of a stream, which need never end. A chunk is X or (X, y)."""
+        for chunk in chunks:
+            yield self.learn(*chunk) if isinstance(chunk, tuple) else self.learn(chunk)
+
+    def predict(self, X: Any, *, inputs: Any = None) -> np.ndarray:
+        """Predict without learning, for each run of `taps` samples in a signal or each row of a matrix."""
+        stream, running = self._running()
+        x, taps = signal(X, "X"), running.layout.taps
+        as_rows = stream.channels == 1 and x.ndim == 2 and x.shape[1] == taps
+        if not as_rows:
+            x = with_inputs(x, inputs) if stream.forecast and inputs is not None else x
+            _check_channels(stream, x, taps)
+            if len(x) < taps:
+                raise ValueError(f"X has {len(x)} samples, and one row takes {taps}")
+        return stream.predict(running, x, as_rows)
+
+    def forecast(self, steps: int) -> np.ndarray:
+        """The next `steps` values of the series, each predicted from those before it. Nothing is learned."""
+        stream, running = self._running()
+        steps, horizon = whole("steps", steps, 1, MAX_STEPS), stream.options.horizon
+        if not stream.forecast:
+            raise ValueError("this model learned from separate targets, so it has no series to continue")
+        if stream.channels > 1 and steps > horizon:
+            raise ValueError(f"steps is {steps}, but the other inputs are known only for horizon={horizon}")
+        reach = running.layout.taps + horizon - 1
+        known = stream.x[-reach:].astype(np.float64)
+        if not np.isfinite(known).all():
+            raise ValueError(f"the series has a gap in its last {reach} samples; learn more of it first")
+        future = []
+        for _ in range(0, steps, horizon):
+            future.append(stream.predict(running, known, False))
+            if stream.channels == 1:
+                known = np.concatenate((known, future[-1]))[-reach:]
+        return np.concatenate(future)[:steps]
+
+    def score(self, X: Any, y: Any) -> float:
+        """R squared of `predict(X)`, as scikit-learn's regressors give it."""
+        predictions, targets = self.predict(X), signal(y, "y").astype(np.float64)
+        if targets.shape != predictions.shape:
+            raise ValueError(f"y has shape {targets.shape}, but X gives {len(predictions)} predictions")
+        return 1 - float(np.mean((targets - predictions) ** 2) / (targets.var() or 1))
+
+    @property
+    def dictionary_(self) -> np.ndarray:
+        """The entries, one in each row, in the data's units. With "differences" they are differences."""
+        running = self._running()[1]
+        settings = running.design.settings(running.options)
+        return running.settled().centres / (settings.input_scale or 1.0) + (settings.input_offset or 0.0)
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """One weight for each entry, or for LMS each feature, with every pending update applied."""
+        return self._running()[1].settled().weights.astype(np.float64)
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The parameters in use, chosen ones included, as keywords for `run()`."""
+        return self._running()[1].params()
+
+    @property
+    def backend_(self) -> str:
+        return self._running()[0].options.backend
+
+    @property
+    def cycles_(self) -> int | None:
+        """The core's own count since the model was made or loaded, on "sim" and "fpga"."""
+        return self._running()[0].course.cycles
+
+    def _learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
+        stream = self._stream if self._params is None else self._adjusted()
+        if stream is None:
+            stream = self._new_stream(x, y is None)
+        elif stream.forecast != (y is None):
+            raise ValueError(
+                "this model forecasts its own series, so it takes no y"
+                if stream.forecast
+                else "this model learns from separate targets, and y is missing"
+            )
+        elif x.shape[1:] != stream.x.shape[1:]:
+            _check_channels(stream, x, 0)
+        predictions = stream.learn(x, y, skip_gaps)
+        if self._stream is None:
+            self._stream = stream
+        return predictions
+
+    def _new_stream(self, x: np.ndarray, forecast: bool) -> Stream:
+        channels = 1 if x.ndim == 1 else x.shape[1]
+        return Stream(check_options(self.get_params(), channels, forecast), channels, forecast)
+
+    def _adjusted(self) -> Stream | None:
+        """The stream, with any parameter that has been set since it last ran."""
+        if self._params is not None:
+            params = self.get_params()
+            for name, old in self._params.items():
+                if name not in ADJUSTABLE and repr(params[name]) != repr(old):
+                    raise ValueError(
+                        f"{name} was changed from {old!r} to {params[name]!r}, but a learning model takes "
+                        f"changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() to start again"
+                    )
+            assert self._stream is not None
+            self._stream, self._params = Stream.restore(self._stream.export(), params), None
+        return self._stream
+
+    def _running(self) -> tuple[Stream, Filter]:
+        stream = self._adjusted()
+        running = stream.current() if stream else None
+        if stream is None or running is None:
+            needed = "" if stream is None else f": its first row takes {stream.course.first + 1} samples"
+            raise NotFittedError(
+                f"this model has learned nothing yet{needed}; call fit() or learn() with more"
+            )
+        return stream, running
+
+    def _export(self) -> dict[str, Any]:
+        stream, params = self._adjusted(), self.get_params()
+        if isinstance(params["core"], FilterCore):
+            params["core"] = asdict(params["core"])
+        if params["dtype"] is not None:
+            params["dtype"] = np.dtype(params["dtype"]).name
+        if not isinstance(params["terms"], str | None):
+            params["terms"] = list(params["terms"])
+        return {"params": params, "stream": stream and stream.export()}
+
+    @classmethod
+    def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
+        params = dict(saved["params"])
+        if isinstance(params["core"], dict):
+            params["core"] = FilterCore(**params["core"])
+        model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
+        model._stream = saved["stream"] and Stream.restore(saved["stream"], model.get_params())
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._export(), None, None)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._stream is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags("regressor", TargetTags(required=False), regressor_tags=RegressorTags())
+
+
+def _check_channels(stream: Stream, x: np.ndarray, taps: int) -> None:
+    if x.shape[1:] == stream.x.shape[1:]:
+        return
+    expected = f"(samples, {stream.channels})"
+    if stream.channels == 1:
+        expected = f"(samples,) or (rows, {taps})" if taps else "(samples,)"
+    elif stream.forecast:
+        expected = f"(samples,), with {stream.channels - 1} more as inputs="
+    raise ValueError(f"X has shape {x.shape}, but this model expects {expected}")

@@ -1,0 +1,61 @@
+"""Checks the shapes of a filter's inputs, and brings them to the form that a stream takes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..files import as_numbers
+
+READY = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int16))
+
+
+def signal(values: Any, name: str) -> np.ndarray:
+    """A 1-D array for one channel, or a 2-D one with a column for each of several."""
+    if type(values) is not np.ndarray or values.dtype not in READY:
+        values = as_numbers(values, name)
+    if values.ndim == 1 and len(values):
+        return values
+    if values.ndim == 0:
+        return values.reshape(1)
+    if values.ndim > 2:
+        raise ValueError(f"{name} has shape {values.shape}; it must be (samples,) or (samples, features)")
+    if not values.size:
+        raise ValueError(f"{name} is empty: it has shape {values.shape}")
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def with_inputs(series: np.ndarray, inputs: Any) -> np.ndarray:
+    """A series to forecast, followed by the other channels that help."""
+    if series.ndim != 1:
+        raise ValueError(
+            f"X has shape {series.shape} and no targets; pass y, or for a forecast pass one series, "
+            "with any other channels as inputs="
+        )
+    if inputs is None:
+        return series
+    others = signal(inputs, "inputs")
+    if len(others) != len(series):
+        raise ValueError(f"inputs has {len(others):,} samples but the series has {len(series):,}")
+    return np.column_stack((series, others))
+
+
+def prepare(x: Any, y: Any, inputs: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    x = signal(x, "X")
+    if y is None:
+        return with_inputs(x, inputs), None
+    if inputs is not None:
+        raise ValueError("inputs= is for a forecast; with targets, give every channel as a column of X")
+    y = signal(y, "y")
+    if y.ndim != 1:
+        raise ValueError(f"y has shape {y.shape}, but a filter has one target: it must be ({len(x)},)")
+    if len(x) != len(y):
+        raise ValueError(
+            f"X has shape {x.shape} and y has {y.shape}; X must be ({len(y)}, features), or a signal "
+            f"of shape ({len(y)},) to be tapped"
+        )
+    return x, y
+
+
+def target_signal(x: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+    """A forecast has no `y`, and its targets are the first channel."""
+    return y if y is not None else x if x.ndim == 1 else x[:, 0]

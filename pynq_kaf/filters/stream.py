@@ -1,0 +1,158 @@
+"""Feeds a filter from calls of any length, each of which succeeds whole or changes nothing."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..progress import Progress
+from .course import Course
+from .filter import Filter
+from .inputs import target_signal
+from .options import FLOAT32, FLOAT64, Options, check_options
+from .runner import RowFault
+
+SHORT_CALL = 4096  # samples that go in one piece
+PIECE_SECONDS = 0.05
+PIECE_VALUES = 1 << 21  # bounds the temporary arrays
+# A core's state moves after each piece. Fixed pieces keep its cycle count free of the host's speed.
+FIXED_PIECES = {"sim": 1 << 18, "fpga": PIECE_VALUES}
+
+
+class Stream:
+    """`x` has one dimension for one channel and two for several. A forecast has no `y`."""
+
+    def __init__(self, options: Options, channels: int, forecast: bool) -> None:
+        self.options, self.channels, self.forecast = options, channels, forecast
+        self.course = Course(options, channels, forecast)
+        self.x = np.empty((0, channels) if channels > 1 else 0, np.int16)  # the latest samples
+        self.y = np.empty(0, np.int16)
+        self.seen = 0
+        self._provisional: Filter | None = None
+
+    def learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
+        """The a-priori predictions. Afterwards `course.gaps` says whether any of them is NaN for a gap."""
+        course, dtype = self.course, self.x.dtype
+        if x.dtype != dtype or (y is not None and y.dtype != dtype):
+            dtype = np.result_type(dtype, x.dtype, dtype if y is None else y.dtype)
+        if not skip_gaps and (course.filter is None or course.lag or (self.forecast and self.channels > 1)):
+            # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
+            refuse_gaps(x, y, 0, course.history + course.warmup)
+            refuse_gaps(x, y, max(0, len(x) - course.history), len(x))
+        out = np.empty(len(x), FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
+        start, course.gaps, self._provisional = course.next, False, None
+        checkpoint = self.x, self.y, self.seen, course.__dict__.copy()
+        if course.filter is not None:
+            course.filter.runner.mark()
+        try:
+            if len(x) <= SHORT_CALL:
+                self._take(x, y, 0, len(x), dtype, out)
+                if course.gaps and not skip_gaps:
+                    refuse_gaps(x, y, 0, len(x))
+            else:
+                with Progress("learning", len(x), "samples") as progress:
+                    for low, high in self.pieces(len(x), course.history if self.seen else 0):
+                        self._take(x, y, low, high, dtype, out[course.next - start :])
+                        if course.gaps and not skip_gaps:
+                            refuse_gaps(x, y, low, high)
+                        progress.advance(high - low)
+        except BaseException as error:
+            self.x, self.y, self.seen, course.__dict__ = checkpoint
+            if course.filter is not None:
+                course.filter.runner.rollback()
+            if isinstance(error, RowFault):
+                raise error.explained(self.options, self.seen) from None
+            raise
+        return out[: course.next - start]
+
+    def pieces(self, count: int, head: int = 0) -> Iterator[tuple[int, int]]:
+        """Short enough for the progress bar, Ctrl-C and temporary arrays, and long enough to cost nothing."""
+        if head:  # only this piece is copied, to join it to the history
+            yield 0, min(head, count)
+        values = self.channels * (self.options.taps or 16) if self.channels > 1 else 1
+        low, size = head, SHORT_CALL
+        while low < count:
+            size = min(FIXED_PIECES.get(self.options.backend, size), PIECE_VALUES // values + 1)
+            began = time.perf_counter()
+            yield low, min(low + size, count)
+            low += size
+            size = int(size * min(16, PIECE_SECONDS / (time.perf_counter() - began + 1e-9))) + 256
+
+    def _take(
+        self, x: np.ndarray, y: np.ndarray | None, low: int, high: int, dtype: np.dtype, out: np.ndarray
+    ) -> None:
+        """Learn from samples `low` to `high` of a call."""
+        history = self.course.history
+        if low >= history or self.seen == low:
+            x = np.ascontiguousarray(x[max(0, low - history) : high], dtype)
+            y = None if y is None else np.ascontiguousarray(y[max(0, low - history) : high], dtype)
+            self.x = x[-history:].copy()
+            self.y = self.y if y is None else y[-history:].copy()
+        else:
+            x = np.concatenate((self.x, x[low:high]), dtype=dtype)
+            self.x = x[-history:]
+            if y is not None:
+                y = np.concatenate((self.y, y[low:high]), dtype=dtype)
+                self.y = y[-history:]
+        self.seen += high - low
+        self.course.advance(x, target_signal(x, y), self.seen - len(x), out)
+
+    def current(self) -> Filter | None:
+        """The filter, or during the warm-up the one that the rows so far would give."""
+        course, x = self.course, self.x
+        if course.filter is None and self._provisional is None and course.next > course.first:
+            y = target_signal(x, None if self.forecast else self.y)
+            try:
+                self._provisional = course.provisional(x, y, self.seen - len(x))
+            except RowFault as fault:
+                raise fault.explained(self.options, len(x) - self.seen) from None
+        return course.filter or self._provisional
+
+    def predict(self, running: Filter, x: np.ndarray, as_rows: bool) -> np.ndarray:
+        """One frozen prediction for each window of the signal `x`, or for each of its lines."""
+        older = 0 if as_rows else running.layout.taps - 1
+        wide = x.dtype == FLOAT64 or self.options.dtype is FLOAT64
+        out = np.empty(len(x) - older, FLOAT64 if wide else FLOAT32)
+        with Progress("predicting", len(out), "samples") as progress:
+            for low, high in self.pieces(len(out)):
+                try:
+                    if running.predict(np.ascontiguousarray(x[low : high + older]), out[low:high], as_rows):
+                        refuse_gaps(x, None, low, high + older)
+                except RowFault as fault:
+                    raise fault.explained(self.options, -low - older) from None
+                progress.advance(high - low)
+        return out
+
+    def export(self) -> dict[str, Any]:
+        course = self.course.export()
+        return {"forecast": self.forecast, "x": self.x, "y": self.y, "seen": self.seen, "course": course}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], params: dict[str, Any]) -> "Stream":
+        x = saved["x"]
+        channels, forecast = 1 if x.ndim == 1 else x.shape[1], bool(saved["forecast"])
+        stream = cls(check_options(params, channels, forecast), channels, forecast)
+        stream.x, stream.y, stream.seen = x, saved["y"], int(saved["seen"])
+        stream.course.restore(saved["course"])
+        course = stream.course
+        if (
+            x.dtype not in (np.int16, FLOAT32, FLOAT64)
+            or len(x) < min(stream.seen, course.history)
+            or len(stream.y) != (0 if stream.forecast else len(x))
+            or not stream.seen - course.lag <= course.next <= max(stream.seen, course.first)
+            or (course.filter is not None and course.filter.layout.channels != stream.channels)
+        ):
+            raise ValueError("its latest samples do not match its position in the stream")
+        return stream
+
+
+def refuse_gaps(x: np.ndarray, y: np.ndarray | None, start: int, stop: int) -> None:
+    for name, values in [("X", x), ("y", y)]:
+        if values is not None and not (finite := np.isfinite(values[start:stop])).all():
+            row, *column = np.argwhere(~finite)[0].tolist()
+            index = (start + row, *column)
+            raise ValueError(
+                f"{name}[{', '.join(map(str, index))}] is {values[index]}, and the model is unchanged; "
+                "remove or fill such values, or use pynq_kaf.run(), which skips the rows that have them"
+            )

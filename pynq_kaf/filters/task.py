@@ -1,0 +1,65 @@
+"""`run()` for the filters."""
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from ..checks import known_options
+from ..files import Series, read_series
+from .estimator import KNLMS
+from .inputs import prepare
+from .result import FilterResult
+
+
+def run_filter(data: Any, targets: Any, algorithm: str | None, **options: Any) -> FilterResult:
+    model, x, y, series = set_up(data, targets, algorithm, **options)
+    began = time.perf_counter()
+    predictions = model._learn(x, y, skip_gaps=True)
+    return FilterResult.of(model, x, y, predictions, series, time.perf_counter() - began)
+
+
+def set_up(
+    data: Any,
+    targets: Any,
+    algorithm: str | None,
+    *,
+    column: Any = None,
+    inputs: Any = None,
+    decimal: str | None = None,
+    **options: Any,
+) -> tuple[KNLMS, np.ndarray, np.ndarray | None, Series | None]:
+    """Read the data, and make a model whose warm-up suits its length."""
+    model = KNLMS(algorithm)
+    known_options(
+        options, model.get_params().keys() - {"variant"} | {"column", "inputs", "decimal"}, "a filter"
+    )
+    vars(model).update(options)
+    series = None
+    if isinstance(data, str | os.PathLike) or (hasattr(data, "columns") and targets is None):
+        if targets is not None:
+            raise ValueError(
+                "a file holds its own targets: name their column with column=, and others with inputs="
+            )
+        series = read_series(data, column=column, inputs=inputs, decimal=decimal)
+        data, inputs = series.values, series.inputs
+        if series.inputs is not None and options.get("lag") is not None:
+            data, targets, inputs = series.inputs, series.values, None
+    elif column is not None:
+        raise ValueError("column= picks from a file or a DataFrame; for an array, pass that column itself")
+    x, y = prepare(data, targets, inputs)
+    course = model._new_stream(x, y is None).course
+    rows = len(x) - course.first - course.lag
+    needed = 1 if course.explicit else 2
+    if rows < needed:
+        raise ValueError(
+            f"there are {len(x)} samples, and this filter needs at least {len(x) - rows + needed}"
+        )
+    if not course.explicit and "warmup" in options and course.warmup >= rows:
+        raise ValueError(
+            f"warmup is {course.warmup}, which leaves none of the {rows} rows to score; lower it"
+        )
+    if not course.explicit and "warmup" not in options:
+        vars(model)["warmup"] = min(course.warmup, rows // 2)
+    return model, x, y, series
