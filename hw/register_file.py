@@ -1,15 +1,19 @@
 """The AXI4-Lite subordinate that serves a register map."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from amaranth import Const, Module, Shape, Signal, Value
+from amaranth import Cat, Const, Module, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from pynq_kaf.cores.registers import WORD_BITS, Register, RegisterMap
 
 from .axi import ADDRESS_BITS, AXI_LITE
+
+WORDS_GATHERED = 8
 
 
 def register_signature(registers: Iterable[Register]) -> wiring.Signature:
@@ -41,18 +45,22 @@ class RegisterFile(wiring.Component):
         self._serve_reads(m)
         return m
 
-    def _words(self, register: Register) -> list[tuple[int, Value]]:
-        """Each word of a register, with its word address."""
-        if register.access == "constant":
-            value = Const(register.value % 2**register.width, register.width)
-        else:
-            value = getattr(self.regs, register.name)
-        first = self.registers.offsets[register.name] // 4
-        return [(first + n, value[WORD_BITS * n : WORD_BITS * (n + 1)]) for n in range(register.words)]
+    def _words(self, *accesses: str) -> Iterator[tuple[int, Value]]:
+        """Each word of the registers with these kinds of access, and its word address."""
+        for register in (register for register in self.registers if register.access in accesses):
+            if register.access == "constant":
+                value = Const(register.value % 2**register.width, register.width)
+            else:
+                value = getattr(self.regs, register.name)
+            for n in range(register.words):
+                yield (
+                    self.registers.offsets[register.name] // 4 + n,
+                    value[WORD_BITS * n : WORD_BITS * (n + 1)],
+                )
 
     def _serve_writes(self, m: Module) -> None:
         bus = self.bus
-        has_address, has_data = Signal(), Signal()
+        has_address, has_data, writing = Signal(), Signal(), Signal()
         address = Signal(ADDRESS_BITS - 2, name="write_address", reset_less=True)
         word, strobes = Signal(WORD_BITS, reset_less=True), Signal(4, reset_less=True)
 
@@ -62,32 +70,38 @@ class RegisterFile(wiring.Component):
         with m.If(~has_data):
             m.d.sync += [has_data.eq(bus.wvalid), word.eq(bus.wdata), strobes.eq(bus.wstrb)]
 
-        with m.If(bus.bvalid):
-            m.d.sync += bus.bvalid.eq(~bus.bready)
-        with m.Elif(has_address & has_data):
-            m.d.sync += [bus.bvalid.eq(1), has_address.eq(0), has_data.eq(0)]
-            settings = (r for r in self.registers if r.access == "setting")
-            for at, target in (pair for register in settings for pair in self._words(register)):
-                for low in range(0, len(target), 8):
-                    with m.If((address == at) & strobes[low // 8]):
-                        m.d.sync += target[low : low + 8].eq(word[low : low + 8])
+        starts = has_address & has_data & ~writing & ~bus.bvalid
+        m.d.sync += [writing.eq(starts), bus.bvalid.eq(writing | (bus.bvalid & ~bus.bready))]
+        with m.If(writing):
+            m.d.sync += [has_address.eq(0), has_data.eq(0)]
+        for at, target in self._words("setting"):
+            chosen = Signal(name=f"write_{at}")
+            m.d.sync += chosen.eq(starts & (address == at))
+            for low in range(0, len(target), 8):
+                with m.If(chosen & strobes[low // 8]):
+                    m.d.sync += target[low : low + 8].eq(word[low : low + 8])
 
     def _serve_reads(self, m: Module) -> None:
+        """Decodes, gathers a few words at a time and then merges, a cycle each, so as not to limit the clock."""
         bus = self.bus
-        asked = Signal()
+        asked, progress = Signal(), Signal(3)
         address = Signal(ADDRESS_BITS - 2, name="read_address", reset_less=True)
-        word = Signal(WORD_BITS, name="read_word", reset_less=True)
 
-        m.d.comb += [bus.arready.eq(~asked), bus.rdata.eq(word)]
+        terms = []
+        for at, value in self._words("constant", "setting", "status"):
+            chosen = Signal(name=f"read_{at}", reset_less=True)
+            m.d.sync += chosen.eq(address == at)
+            terms.append(value & chosen.replicate(len(value)))
+        groups = []
+        for first in range(0, len(terms), WORDS_GATHERED):
+            groups.append(Signal(WORD_BITS, name=f"gathered_{first}", reset_less=True))
+            m.d.sync += groups[-1].eq(reduce(or_, terms[first : first + WORDS_GATHERED]))
+
+        m.d.comb += bus.arready.eq(~asked)
+        m.d.sync += progress.eq(Cat(bus.arvalid & bus.arready, progress))
         with m.If(~asked):
             m.d.sync += [asked.eq(bus.arvalid), address.eq(bus.araddr[2:])]
-        with m.Elif(~bus.rvalid):
-            m.d.sync += bus.rvalid.eq(1)
-            with m.Switch(address):
-                for at, value in (pair for register in self.registers for pair in self._words(register)):
-                    with m.Case(at):
-                        m.d.sync += word.eq(value)
-                with m.Default():
-                    m.d.sync += word.eq(0)
-        with m.Elif(bus.rready):
+        with m.If(progress[-1]):
+            m.d.sync += [bus.rvalid.eq(1), bus.rdata.eq(reduce(or_, groups))]
+        with m.If(bus.rvalid & bus.rready):
             m.d.sync += [bus.rvalid.eq(0), asked.eq(0)]

@@ -5,10 +5,12 @@ from functools import cache
 from importlib import import_module
 from typing import TypeVar
 
+from ..checks import one_of
 from .base import Core
 
 CoreType = TypeVar("CoreType", bound=Core)
 DEFAULT_BOARD = "pynq-z1"
+KINDS = {"filter": "FilterCore", "svm": "SvmCore"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +69,11 @@ BOARDS["ultra96v2"] = BOARDS["ultra96"]
 
 
 def find_board(name: str) -> Board:
-    if name not in BOARDS:
-        raise ValueError(f"there is no board named {name!r}; choose from {', '.join(BOARDS)}")
-    return BOARDS[name]
+    return BOARDS[one_of("the board", name, BOARDS)]
+
+
+def core_class(kind: str) -> type[Core]:
+    return getattr(import_module(f"pynq_kaf.cores.{kind}"), KINDS[kind])
 
 
 def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:

@@ -1,0 +1,52 @@
+"""Runs Yosys and nextpnr from their WebAssembly packages."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from ..cache import verilog_file
+from ..cores.base import Core
+from ..cores.boards import DEFAULT_BOARD
+from ..errors import BackendError
+
+
+@dataclass(frozen=True)
+class Design:
+    """Any Verilog, such as one block of a core."""
+
+    verilog: str
+    top: str = "top"
+    board: str = DEFAULT_BOARD
+
+
+def as_design(source: Core | Design) -> Design:
+    if isinstance(source, Design):
+        return source
+    return Design(verilog_file(source).read_text(), source.top_module, source.board)
+
+
+def tool_version(tool: str) -> str:
+    try:
+        return ".".join(version(f"yowasp-{tool}").split(".")[:2])
+    except PackageNotFoundError:
+        raise BackendError(
+            f'this needs {tool}; in the pynq_kaf folder, run `pip install ".[synth]"`'
+        ) from None
+
+
+def run_tool(tool: str, folder: Path, *arguments: str) -> None:
+    """File names must be relative to `folder`, since the tool has its own idea of /tmp."""
+    name = tool.replace("-", "_")
+    program = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], cwd=folder, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise BackendError(f"{tool} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+
+
+def run_yosys(design: Design, folder: Path, script: str) -> None:
+    (folder / "design.v").write_text(design.verilog)
+    run_tool("yosys", folder, "-q", "-p", f"read_verilog design.v; {script}")
