@@ -36,6 +36,24 @@ static const char *closing_quote(const scanner *s, const char *p) {
     return p;
 }
 
+/* The top bit is set in the lowest byte of `word` that equals `c`, and in none below it. */
+static inline uint64_t matches(uint64_t word, char c) {
+    const uint64_t ones = 0x0101010101010101;
+    word ^= ones * (uint8_t)c;
+    return (word - ones) & ~word & ones << 7;
+}
+
+/* Eight bytes at a time, so that cells of uneven length cost no mispredicted branch. */
+static inline const char *bare_cell_end(const scanner *s, const char *p) {
+    for (uint64_t word; __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && s->end - p >= 8; p += 8) {
+        memcpy(&word, p, 8);
+        uint64_t found = matches(word, '\n') | matches(word, s->separator) | matches(word, s->other_separator);
+        if (found) return p + __builtin_ctzll(found) / 8;
+    }
+    while (!ends_cell(s, *p)) p++;
+    return p;
+}
+
 /* Returns the end of the cell at `p`, or NULL if it is quoted and goes on past the text. */
 static inline const char *scan_cell(scanner *s, const char *p, kaf_text_span *cell) {
     const char *first = p = skip_padding(s, p), *last = NULL;
@@ -50,8 +68,7 @@ static inline const char *scan_cell(scanner *s, const char *p, kaf_text_span *ce
         }
     }
     if (!last) {
-        while (!ends_cell(s, *p)) p++;
-        last = p;
+        last = p = bare_cell_end(s, p);
     }
     while (first < last && is_blank(*first)) first++;
     while (first < last && is_blank(last[-1])) last--;
@@ -111,6 +128,11 @@ static inline kaf_text_status read_row(scanner *s, const char **position, kaf_te
     int32_t column = 0;
     do {
         int32_t slot = column < t->width ? t->slots[column] : 0;
+        if (slot == 0 && column < t->width && *p > '"') { /* unwanted, and neither padded nor quoted */
+            p = bare_cell_end(s, p);
+            column++;
+            continue;
+        }
         kaf_text_span cell = {0, 0};
         p = slot > 0 ? read_number(s, p, t, slot - 1) : scan_cell(s, p, &cell);
         if (!p) return KAF_TEXT_OPEN_QUOTE;

@@ -1,8 +1,8 @@
 """Seeded test signals. The chaotic ones use only + - * /, which round alike on every machine."""
 
-from numbers import Integral
-
 import numpy as np
+
+from ..checks import number, whole
 
 MACKEY_GLASS_STEP = 0.5
 MACKEY_GLASS_STEPS_PER_SAMPLE = 12
@@ -16,9 +16,8 @@ def mackey_glass(n: int, tau: float = 30, *, seed: int = 0) -> np.ndarray:
 
     `tau` is rounded to half a time unit. The series is chaotic from about 17 up.
     """
-    _check_length(n)
-    if not 1 <= tau <= 1000:
-        raise ValueError(f"tau is {tau!r}; use a delay between 1 and 1000, such as 17 or 30")
+    n = whole("n", n, 1)
+    tau = number("tau", tau, 0.5, 1000)
     span, stride = round(tau / MACKEY_GLASS_STEP), MACKEY_GLASS_STEPS_PER_SAMPLE
     # The delayed term is known for one whole delay ahead. Over that stretch the trapezoidal rule is a
     # linear recurrence, which one cumulative sum solves.
@@ -43,7 +42,7 @@ def mackey_glass(n: int, tau: float = 30, *, seed: int = 0) -> np.ndarray:
 
 def lorenz(n: int, *, seed: int = 0) -> np.ndarray:
     """`n` samples of x in the Lorenz system (sigma 10, rho 28, beta 8/3), one every 0.05 time units."""
-    _check_length(n)
+    n = whole("n", n, 1)
     x, y, z = np.random.default_rng(seed).uniform(1, 10, 3).tolist()
     h, half, beta = LORENZ_STEP, LORENZ_STEP / 2, 8 / 3
 
@@ -70,17 +69,11 @@ def channel(n: int, snr_db: float = 25, *, seed: int = 0) -> tuple[np.ndarray, n
     With z[i] = sent[i] + 0.5 sent[i - 1], heard[i] is z[i] - 0.9 z[i]^2 plus white Gaussian noise
     `snr_db` below that signal's variance. Three taps and a lag of 1 suit an equaliser.
     """
-    _check_length(n)
-    if not snr_db >= -100:
-        raise ValueError(f"snr_db is {snr_db!r}; use a ratio in decibels from -100 up, such as 25")
+    n = whole("n", n, 1)
+    snr_db = number("snr_db", snr_db, -100)
     symbol_rng, noise_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
     symbols = np.where(symbol_rng.random(n + 1) < 0.5, -1.0, 1.0)
     echoed = symbols[1:] + 0.5 * symbols[:-1]
     variance = 1.25 + 0.9**2  # of z, which is +-0.5 or +-1.5, and of 0.9 z^2
     noise = noise_rng.normal(0, variance**0.5 * 10 ** (-snr_db / 20), n)
     return echoed - 0.9 * echoed * echoed + noise, symbols[1:]
-
-
-def _check_length(n: int) -> None:
-    if not isinstance(n, Integral) or n < 1:
-        raise ValueError(f"n is {n!r}; give the number of samples as a whole number from 1 up")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 
 from .native import is_time
 
@@ -57,10 +58,11 @@ COUNTER_NAMES = {"index", "idx", "i", "n", "k", "no", "nr", "sample", "step", "f
 LABEL_NAMES = {"label", "labels", "class", "target", "y", "diagnosis", "species", "outcome", "category"}
 
 
-def words(name: str) -> list[str]:
+@lru_cache(1024)
+def words(name: str) -> tuple[str, ...]:
     """The words of a column's name in lower case, without its unit: "PatientID [-]" has patient and id."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.split(r"[(\[]", name, maxsplit=1)[0])
-    return re.findall(r"[^\W_]+|#", spaced.lower())
+    return tuple(re.findall(r"[^\W_]+|#", spaced.lower()))
 
 
 def time_rank(name: str) -> int | None:
@@ -71,7 +73,7 @@ def time_rank(name: str) -> int | None:
 
 def is_id_name(name: str) -> bool:
     parts = words(name)
-    return parts[-1:] == ["id"] or " ".join(parts) in ID_NAMES
+    return parts[-1:] == ("id",) or " ".join(parts) in ID_NAMES
 
 
 def is_label_name(name: str) -> bool:

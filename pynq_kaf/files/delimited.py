@@ -9,10 +9,11 @@ import numpy as np
 from .._native import ffi, lib
 from .cells import EITHER_MARK, Kind, cell_kind, parse_number, proven_mark
 from .layout import BLANKS, COMMENT, MAX_COLUMNS, NO_SEPARATOR, find_layout
-from .native import MAX_LINE, count_byte, gather, pointer, split_row
+from .native import count_byte, gather, pointer, split_row
 from .table import MAX_TEXT_BYTES, Column, Table, quoted
 
 MAX_FOOTER_LINES = 50
+MAX_QUOTED_BYTES = 1 << 22
 TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt):?\Z", re.IGNORECASE)
 MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -66,7 +67,7 @@ class DelimitedTable(Table):
                 block = self._without_footer(block, line)
             count, size, lines = self._read_block(block, final, slots, rows, line)
             rows, line, unfinished = rows + count, line + lines, block[size:]
-            if len(unfinished) > MAX_LINE // 64:
+            if len(unfinished) > MAX_QUOTED_BYTES:
                 raise ValueError(f"{self.source}, line {line:,}: a quote opens and never closes; remove it")
         if not rows:
             raise ValueError(f"{self.source} has no rows of numbers")
@@ -80,7 +81,7 @@ class DelimitedTable(Table):
     def _read_block(
         self, block: bytes, final: bool, slots: np.ndarray, row: int, line: int
     ) -> tuple[int, int, int]:
-        """Adds the rows of `block`, which starts at `row` and `line`. Returns the rows, bytes and lines read."""
+        """Adds the rows of a block that starts at `row` and `line`. Returns rows, bytes and lines read."""
         room = min(count_byte(block, b"\n"), len(block) // len(slots)) + 1
         # Growing in place lets the allocator move pages, where joining pieces would hold all twice.
         self._numbers.resize((row + room, len(self._loaded)), refcheck=False)

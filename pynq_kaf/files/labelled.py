@@ -15,7 +15,8 @@ from .sources import open_table
 from .table import Column, Table, quoted
 
 MAX_GUESSED_CLASSES = 30
-MIN_ID_ROWS = 20
+MIN_ID_ROWS = 5
+SMALL_ID, MIN_SMALL_ID_ROWS = 1000, 20  # a few small numbers often differ by chance
 
 
 @dataclass
@@ -105,31 +106,32 @@ def _has_classes(values: np.ndarray) -> bool:
 
 
 def _deal_with_ids(table: Table, columns: list[Column], asked: bool) -> None:
-    """Drops row numbers. What merely looks like an ID is the user's to judge."""
+    """Drops row numbers and asks about likely IDs, unless the user has said which columns to leave out."""
     for column in list(columns):
-        values = column.values
-        if not has_numbers(column) or len(values) < MIN_ID_ROWS or not float(values[0]).is_integer():
+        if len(columns) == 1 or not _looks_like_ids(column):
             continue
-        if not is_whole(values):
-            continue
-        if counts_rows(column, first=False):
-            _leave_out(table, columns, column, "row numbers")
-        elif _looks_like_ids(column):
-            if not asked:
-                raise ValueError(
-                    f"in {table.source}, {column} looks like an ID, as its whole numbers hardly repeat; "
-                    f"leave it out with ignore={column.position} (positions count from 1), "
-                    "or keep it with ignore=[]"
-                )
+        if asked:
             table.notes.append(f"{column} looks like an ID, but is used as a feature")
+        elif counts_rows(column, first=False):
+            _leave_out(table, columns, column, "row numbers")
+        else:
+            raise ValueError(
+                f"in {table.source}, {column} looks like an ID, as its whole numbers hardly repeat; "
+                f"leave it out with ignore={column.position} (positions count from 1), "
+                "or keep it with ignore=[]"
+            )
 
 
 def _looks_like_ids(column: Column) -> bool:
     values = column.values
-    if values.min() < 0 or (
-        column.position > 1 and values.min() < 1000 and (values[1:] <= values[:-1]).any()
-    ):
+    if not has_numbers(column) or len(values) < MIN_ID_ROWS or not float(values[0]).is_integer():
         return False
+    if not is_whole(values) or values.min() < 0:
+        return False
+    if values.min() < SMALL_ID and not counts_rows(column, first=False):
+        rising = (values[1:] > values[:-1]).all()
+        if len(values) < MIN_SMALL_ID_ROWS or not (column.position == 1 or rising):
+            return False
     share = 0.9 if column.position == 1 else 0.99  # a patient may come twice
     return all(len(np.unique(part)) >= share * len(part) for part in (values[:1000], values))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import one_of
 from .arrays import as_numbers
 from .cells import PLAIN_NUMBER, Kind, cell_kind, column_kind
 from .delimited import DelimitedTable
@@ -36,8 +37,7 @@ OTHER_FORMATS = {
 @contextmanager
 def open_table(source: Any, decimal: str | None, row_is_series: bool = False) -> Iterator[Table]:
     """With `row_is_series`, a file of one row of numbers is one column."""
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal is {decimal!r:.40}; use '.' or ','")
+    one_of("decimal", decimal, (None, ".", ","))
     if hasattr(source, "iloc"):
         yield _from_pandas(source)
         return

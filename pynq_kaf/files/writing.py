@@ -9,11 +9,12 @@ import numpy as np
 
 from .atomic import replacing
 
-BLOCK_ROWS = 1 << 16
+BLOCK_ROWS = 1 << 13
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npz", ".json", ".parquet", ".mat", ".wav", ".png", ".gz", ".zip")
 # A spreadsheet takes text that starts so as a formula. A signed number is harmless.
 FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d.]+(?:[eE][+-]?\d+)?\Z))")
-NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^#')
+SPECIAL = '",;\t\r\n'
+NEEDS_QUOTES = re.compile(f"[{SPECIAL}]|^#")
 
 
 def write_columns(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
@@ -50,15 +51,20 @@ def _write_text(file: BinaryIO, arrays: dict[str, np.ndarray], separator: str) -
     file.write((separator.join(map(_inert, arrays)) + "\n").encode())
     for start in range(0, len(next(iter(arrays.values()))), BLOCK_ROWS):
         cells = [_cells(array[start : start + BLOCK_ROWS]) for array in arrays.values()]
-        lines = (line or '""' for line in map(separator.join, zip(*cells)))  # a lone gap is no empty row
+        if len(cells) == 1:
+            cells = [[cell or '""' for cell in cells[0]]]  # a lone gap is no empty row
+        lines = map(separator.join, zip(*cells))
         file.write(("\n".join(lines) + "\n").encode())
 
 
 def _cells(array: np.ndarray) -> list[str]:
     if array.dtype.kind not in "biuf":
-        return list(map(_inert, _texts(array)))
+        texts = _texts(array)
+        joined = "\0" + "\0".join(texts)  # one look at them all is far quicker, and usually enough
+        plain = not any(c in joined for c in SPECIAL) and not re.search(r"\0[^\w\0]", joined)
+        return texts if plain else list(map(_inert, texts))
     # Both ways give the shortest digits that read back as the same number.
-    cells = array.astype(str).tolist() if array.dtype == np.float32 else list(map(str, array.tolist()))
+    cells = array.astype(str).tolist() if array.dtype == np.float32 else list(map(repr, array.tolist()))
     for gap in np.flatnonzero(array != array):
         cells[gap] = ""
     return cells

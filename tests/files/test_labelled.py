@@ -67,10 +67,13 @@ def test_an_id_is_never_a_silent_feature(saved):
     path = saved("".join(f"{8000 + i * 37 % 101},{i + 1},{i % 7 / 2},{'ab'[i % 2]}\n" for i in range(40)))
     with pytest.raises(ValueError, match=r"column 1 looks like an ID.*ignore=1"):
         read_labelled(path)
-    assert read_labelled(path, ignore=1).feature_names == ("column 3",)
+    assert read_labelled(path, ignore=[1, 2]).feature_names == ("column 3",)
     kept = read_labelled(path, ignore=[])
-    assert kept.feature_names == ("column 1", "column 3")
+    assert kept.feature_names == ("column 1", "column 2", "column 3")
     assert "column 1 looks like an ID, but is used as a feature" in kept.notes
+    numbered = read_labelled(saved("".join(f"{i},{i * i / 8},{'ab'[i % 2]}\n" for i in range(6))))
+    assert numbered.feature_names == ("column 2",)
+    assert "column 1 holds row numbers, so it is not a feature" in numbered.notes
 
 
 def test_libsvm_files_agree_with_scikit_learn(tmp_path, small_blocks):
