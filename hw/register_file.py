@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from pynq_kaf.cores.registers import WORD_BITS, Register, RegisterMap
 
-from .axi import ADDRESS_BITS, AXI_LITE
+from .axi import AXI_LITE
 
 WORDS_GATHERED = 8
 
@@ -58,15 +58,20 @@ class RegisterFile(wiring.Component):
                     value[WORD_BITS * n : WORD_BITS * (n + 1)],
                 )
 
+    def _index(self, address: Value) -> Value:
+        """The word address, with all the bits above the map folded into one."""
+        top = (self.registers.span - 1).bit_length()
+        return Cat(address[2:top], address[top:].any())
+
     def _serve_writes(self, m: Module) -> None:
         bus = self.bus
         has_address, has_data, writing = Signal(), Signal(), Signal()
-        address = Signal(ADDRESS_BITS - 2, name="write_address", reset_less=True)
+        address = Signal.like(self._index(bus.awaddr), name="write_address", reset_less=True)
         word, strobes = Signal(WORD_BITS, reset_less=True), Signal(4, reset_less=True)
 
         m.d.comb += [bus.awready.eq(~has_address), bus.wready.eq(~has_data)]
         with m.If(~has_address):
-            m.d.sync += [has_address.eq(bus.awvalid), address.eq(bus.awaddr[2:])]
+            m.d.sync += [has_address.eq(bus.awvalid), address.eq(self._index(bus.awaddr))]
         with m.If(~has_data):
             m.d.sync += [has_data.eq(bus.wvalid), word.eq(bus.wdata), strobes.eq(bus.wstrb)]
 
@@ -82,10 +87,10 @@ class RegisterFile(wiring.Component):
                     m.d.sync += target[low : low + 8].eq(word[low : low + 8])
 
     def _serve_reads(self, m: Module) -> None:
-        """Decodes, gathers a few words at a time and then merges, a cycle each, so as not to limit the clock."""
+        """Takes a cycle each to decode, gather and merge, so as not to limit the clock."""
         bus = self.bus
         asked, progress = Signal(), Signal(3)
-        address = Signal(ADDRESS_BITS - 2, name="read_address", reset_less=True)
+        address = Signal.like(self._index(bus.araddr), name="read_address", reset_less=True)
 
         terms = []
         for at, value in self._words("constant", "setting", "status"):
@@ -100,7 +105,7 @@ class RegisterFile(wiring.Component):
         m.d.comb += bus.arready.eq(~asked)
         m.d.sync += progress.eq(Cat(bus.arvalid & bus.arready, progress))
         with m.If(~asked):
-            m.d.sync += [asked.eq(bus.arvalid), address.eq(bus.araddr[2:])]
+            m.d.sync += [asked.eq(bus.arvalid), address.eq(self._index(bus.araddr))]
         with m.If(progress[-1]):
             m.d.sync += [bus.rvalid.eq(1), bus.rdata.eq(reduce(or_, groups))]
         with m.If(bus.rvalid & bus.rready):

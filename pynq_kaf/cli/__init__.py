@@ -13,7 +13,9 @@ from .. import __version__
 from ..errors import BackendError, DivergenceError, HardwareError
 
 # Each subcommand and its line in `pynq-kaf --help`. Only the one in use is imported.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "synth": "area and logic depth of a core, from open tools",
+}
 
 FAILED, BAD_INPUT, UNAVAILABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
