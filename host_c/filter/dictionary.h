@@ -10,14 +10,16 @@ INLINE int rows_before_admission(kaf_filter *f, int count) {
     const int words = (vectors_of(f) + 3) / 4, size = f->now.size;
     const bool full = is_full(f), replace = f->schedule.replace;
     bit_word *used = f->array[USED];
+    void *const *rows = rows_of(f, HITS);
+    const int64_t guard_until = f->now.guard_until;
     int pointer = f->now.pointer, r = 0;
     for (int64_t row = f->now.row; r < count; r++, row++) {
-        const bit_word *hits = (bit_word *)hits_of(f, row);
+        const bit_word *hits = rows[r];
         uint64_t any = 0;
         for (int i = 0; i < words; i++) any |= hits[i];
         const unsigned position = pointer / (unsigned)LANES * 16 + pointer % (unsigned)LANES;
         const uint64_t spared = full ? used[position / 64] & UINT64_C(1) << position % 64 : 0;
-        if (!(any | spared) && row >= f->now.guard_until) break;
+        if (!(any | spared) && row >= guard_until) break;
         if (!replace) continue;
         if ((row & 3) == 3) {
             used[position / 64] ^= spared;
@@ -36,10 +38,9 @@ static void write_entry(kaf_filter *f, int entry, const lane *x) {
     VISIBLE(f, entry) = -1;
     describe_entry(f, entry);
     ((number *)f->array[WEIGHTS])[entry] = 0;
-    for (int64_t row = f->now.row - f->depth; row < f->now.row; row++) {
-        kernels_of(f, row)[entry] = 0;
-        ((level *)ring_row(f, LEVELS, row))[entry] = 0;
-    }
+    void *const *kernels = rows_of(f, KERNELS), *const *levels = rows_of(f, LEVELS);
+    for (int r = -f->depth; r < 0; r++) ((lane *)kernels[r])[entry] = 0;
+    for (int r = -f->depth; f->coarse.count && r < 0; r++) ((level *)levels[r])[entry] = 0;
 }
 
 /* Admits row `first` of the chunk, and mends the `count` rows of kernels from there. False without memory. */
@@ -54,7 +55,7 @@ static bool admit(kaf_filter *f, int first, int count) {
     if (f->schedule.dictionary_delay > 1) f->now.next_change = row + 1;
     write_entry(f, entry, features_of(f, first));
     evaluate(f, first, count, entry / LANES, entry / LANES + 1);
-    set_bit(hits_of(f, row), entry, true);
+    set_bit(rows_of(f, HITS)[0], entry, true);
     return true;
 }
 

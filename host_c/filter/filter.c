@@ -1,6 +1,7 @@
 /* A filter's life and memory: everything that does not depend on its arithmetic. */
 #include "filter.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,29 +25,37 @@ static shape shape_of(const kaf_filter *f, int array, uint64_t capacity) {
     case CENTRES: return (shape){1, capacity * ((is_linear(f) ? 0 : features) + CENTRE_EXTRAS) * lane};
     case WEIGHTS: return (shape){1, capacity * number};
     case SHOWN_AT: return (shape){1, capacity * sizeof(int64_t)};
-    case USED: return (shape){1, capacity};
-    case KERNELS:
-    case LEVELS: return (shape){f->slots, capacity * lane};
+    case USED:
+    case FAR: return (shape){1, capacity};
+    case KERNELS: return (shape){f->slots, capacity * lane};
+    case LEVELS: return (shape){f->slots, f->schedule.weight_delay > 1 ? capacity * lane : 0};
     case UPDATES: return (shape){1, whole_lines(f->slots * 3 * number)};
     case INVERSE:
     case PROJECTION: return (shape){is_krls(f) ? capacity : 0, capacity * number};
     case QUEUE: return (shape){is_krls(f), whole_lines(f->slots * (features + 1) * number)};
-    case HITS: return (shape){GROUP, capacity};
-    default: return (shape){GROUP, capacity * lane};
+    case HITS: return (shape){f->slots, capacity};
+    case EXPANDED: return (shape){!is_linear(f), capacity * (features + 1) * lane};
+    default: return (shape){2, capacity * number};
     }
 }
 
-/* The bytes before an array, or all of them for ARRAYS. */
-static uint64_t offset_of(const kaf_filter *f, int array, int capacity) {
-    uint64_t offset = 0;
-    for (int i = 0; i < array; i++) offset += shape_of(f, i, capacity).rows * shape_of(f, i, capacity).row_bytes;
-    return offset;
+static uint64_t bytes_for(const kaf_filter *f, int capacity) {
+    uint64_t bytes = 0;
+    for (int i = 0; i < ARRAYS; i++) bytes += shape_of(f, i, capacity).rows * shape_of(f, i, capacity).row_bytes;
+    return bytes;
 }
 
 static void lay_out(kaf_filter *f) {
-    for (int i = 0; i < ARRAYS; i++) f->array[i] = f->memory + offset_of(f, i, f->now.capacity);
-    f->state_bytes = offset_of(f, STATE_ARRAYS, f->now.capacity);
-    f->bytes = offset_of(f, ARRAYS, f->now.capacity);
+    char *next = f->memory;
+    for (int i = 0; i < ARRAYS; i++) {
+        const shape array = shape_of(f, i, f->now.capacity);
+        for (int n = 0; i <= HITS && f->ring[i] && n < 3 * f->slots; n++)
+            f->ring[i][n] = next + (n & (f->slots - 1)) * array.row_bytes;
+        f->array[i] = next;
+        next += array.rows * array.row_bytes;
+    }
+    f->state_bytes = (char *)f->array[STATE_ARRAYS] - f->memory;
+    f->bytes = next - f->memory;
 }
 
 bool kaf_filter_reserve(kaf_filter *f, int entries) {
@@ -54,7 +63,7 @@ bool kaf_filter_reserve(kaf_filter *f, int entries) {
     if (entries <= old) return true;
     if (entries > 1 << 28) return false;
     const int capacity = whole_lines(entries > old + old / 2 ? entries : old + old / 2);
-    char *memory = zeros(offset_of(f, ARRAYS, capacity)), *to = memory;
+    char *memory = zeros(bytes_for(f, capacity)), *to = memory;
     if (!memory) return false;
     for (int i = 0; old && i < ARRAYS; i++) {
         const shape from = shape_of(f, i, old), wider = shape_of(f, i, capacity);
@@ -69,38 +78,46 @@ bool kaf_filter_reserve(kaf_filter *f, int entries) {
     return true;
 }
 
-static void *take(char **cursor, uint64_t bytes) {
-    *cursor += whole_lines(bytes);
-    return *cursor - whole_lines(bytes);
-}
-
-/* Allocates a copy of `model`, followed by the buffers that never grow. */
-static kaf_filter *create(const kaf_filter *model, uint64_t table_entries, uint64_t reciprocals) {
-    const uint64_t features = model->schedule.features, lane = model->arithmetic->lane_bytes;
-    const uint64_t chunk_rows = features <= 16 ? CHUNK : features <= 256 ? CHUNK / 4 : PATTERN;
-    const uint64_t pattern = table_entries ? 0 : PATTERN * features * sizeof(double);
-    const uint64_t column = (chunk_rows + TILE) * sizeof(double);
-    const uint64_t bytes[] = {sizeof *model, (chunk_rows + 2 * TILE) * features * lane, column, column, column,
-                              pattern, pattern, table_entries * sizeof(kernel_entry), reciprocals * sizeof(int32_t)};
-    uint64_t total = 0;
-    for (size_t i = 0; i < sizeof bytes / sizeof *bytes; i++) total += whole_lines(bytes[i]);
-    char *cursor = zeros(total);
-    if (!cursor) return NULL;
-    const uint64_t *size = bytes;
-    kaf_filter *f = memcpy(take(&cursor, *size++), model, sizeof *model);
-    f->features = take(&cursor, *size++);
-    f->targets = take(&cursor, *size++);
-    f->bases = take(&cursor, *size++);
-    f->predictions = take(&cursor, *size++);
-    f->offsets = take(&cursor, *size++);
-    f->scales = take(&cursor, *size++);
-    f->kernel_table = take(&cursor, *size++);
-    f->reciprocal_table = take(&cursor, *size++);
-
-    f->chunk_rows = chunk_rows;
+/* Rings are short where the dictionary may be large, so that they stay in the cache. */
+static void choose_lengths(kaf_filter *f) {
+    const int features = f->schedule.features, entries = is_linear(f) ? features : f->schedule.max_size;
+    const bool small = entries && entries <= 512 / f->arithmetic->lane_bytes;
+    f->chunk_rows = features <= 64 ? CHUNK : features <= 256 ? CHUNK / 4 : PATTERN;
     f->depth = f->arithmetic->lookahead + 1;
     if (f->depth < f->schedule.weight_delay) f->depth = f->schedule.weight_delay;
-    for (f->slots = GROUP; f->slots < f->depth + GROUP;) f->slots *= 2;
+    for (f->slots = small ? GROUP : 16; f->slots < f->depth + 3 * TILE;) f->slots *= 2;
+    f->group_rows = f->slots - f->depth < GROUP ? (f->slots - f->depth) / TILE * TILE : GROUP;
+}
+
+/* Points a filter at the buffers that never grow, which follow it at `base`. Returns the bytes of all. */
+static uint64_t place_buffers(kaf_filter *f, uintptr_t base, uint64_t table_entries, uint64_t reciprocals) {
+    uint64_t bytes = whole_lines(sizeof *f);
+#define PLACE(buffer, size) (f->buffer = (void *)(uintptr_t)(base + bytes), bytes += whole_lines(size))
+    const uint64_t features = f->schedule.features, rows = f->chunk_rows + 2 * TILE, floats = !table_entries;
+    PLACE(features, rows * features * f->arithmetic->lane_bytes + LINE);
+    PLACE(expanded_features, floats * rows * features * f->arithmetic->lane_bytes + LINE);
+    PLACE(row_terms, rows * sizeof(double));
+    PLACE(targets, rows * sizeof(double));
+    PLACE(bases, rows * sizeof(double));
+    PLACE(predictions, rows * sizeof(double));
+    PLACE(offsets, floats * PATTERN * features * sizeof(double));
+    PLACE(scales, floats * PATTERN * features * sizeof(double));
+    PLACE(kernel_table, table_entries * sizeof(kernel_entry));
+    PLACE(reciprocal_table, reciprocals * sizeof(int32_t));
+    PLACE(ring[KERNELS], 3 * f->slots * sizeof(void *));
+    PLACE(ring[LEVELS], 3 * f->slots * sizeof(void *));
+    PLACE(ring[HITS], 3 * f->slots * sizeof(void *));
+    return bytes;
+}
+
+static kaf_filter *create(kaf_filter model, uint64_t table_entries, uint64_t reciprocals) {
+    const int features = model.schedule.features;
+    choose_lengths(&model);
+    kaf_filter *f = zeros(place_buffers(&model, 0, table_entries, reciprocals));
+    if (!f) return NULL;
+    *f = model;
+    place_buffers(f, (uintptr_t)f, table_entries, reciprocals);
+    f->now.origin = NAN;
     if (!kaf_filter_reserve(f, is_linear(f) ? features : 1)) {
         free(f);
         return NULL;
@@ -123,7 +140,7 @@ void kaf_filter_configure_float(kaf_filter *f, const kaf_schedule *schedule, con
     const kaf_filter_method method = f->real.method;
     f->real = *settings;
     f->real.method = method;
-    f->coarse = settings->coarse ? *settings->coarse : (kaf_coarse_levels){0};
+    f->coarse = settings->coarse && f->schedule.terms ? *settings->coarse : (kaf_coarse_levels){0};
     const int features = f->schedule.features;
     for (int row = 0; row < PATTERN; row++)
         for (int i = 0; i < features; i++) {
@@ -145,19 +162,20 @@ kaf_filter *kaf_filter_new_float(const kaf_schedule *schedule, const kaf_float_s
     const bool moderate = is_linear(&model) || (settings->gamma > 1e-25 && settings->gamma < 1e25);
     const bool single = precision == KAF_SAMPLE_FLOAT32 && moderate && !is_krls(&model);
     model.arithmetic = single ? ISA_PICK(kaf_filter_float32) : ISA_PICK(kaf_filter_float64);
-    kaf_filter *f = create(&model, 0, 0);
+    kaf_filter *f = create(model, 0, 0);
     if (f) kaf_filter_configure_float(f, schedule, settings);
     return f;
 }
 
 kaf_filter *kaf_filter_new_core(const kaf_schedule *schedule, const kaf_core_settings *settings,
                                 const kaf_core_format *format) {
-    const kaf_filter model = {.arithmetic = ISA_PICK(kaf_filter_integer), .schedule = *schedule,
-                              .format = *format, .coarse = format->coarse ? *format->coarse : (kaf_coarse_levels){0}};
+    kaf_filter model = {.arithmetic = ISA_PICK(kaf_filter_integer), .schedule = *schedule, .format = *format};
+    if (format->coarse && schedule->weight_delay > 1) model.coarse = *format->coarse;
     const int entries = 1 << format->exponential_bits, reciprocals = 1 << format->reciprocal_bits;
-    kaf_filter *f = create(&model, entries + 1, reciprocals);
+    kaf_filter *f = create(model, entries + 1, reciprocals);
     if (!f) return NULL;
-    for (int i = 0; i < entries; i++) f->kernel_table[i] = (kernel_entry){format->kernel_table[i], format->norm_table[i]};
+    for (int i = 0; i < entries; i++)
+        f->kernel_table[i + 1] = (kernel_entry){format->kernel_table[i], format->norm_table[i]};
     memcpy(f->reciprocal_table, format->reciprocal_table, reciprocals * sizeof(int32_t));
     kaf_filter_configure_core(f, schedule, settings);
     return f;
@@ -199,6 +217,7 @@ bool kaf_filter_load(kaf_filter *f, const kaf_filter_state *state) {
         .pointer = state->pointer,
         .queued = state->queued,
         .peak = state->peak,
+        .origin = NAN,
     };
     f->arithmetic->load(f, state);
     f->arithmetic->refresh(f);

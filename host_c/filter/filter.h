@@ -9,7 +9,7 @@
 
 enum {
     TILE = 4,     /* rows whose kernels are computed together, in registers */
-    GROUP = 8,    /* rows whose kernels are computed before any of them is learned */
+    GROUP = 32,   /* rows whose kernels are computed before any of them is learned, at most */
     CHUNK = 256,  /* rows whose samples are converted together, at most */
     PATTERN = 16, /* rows over which the offsets and scales are written out, so that a matrix is one flat loop */
     CENTRE_EXTRAS = 2,
@@ -50,8 +50,10 @@ enum {
     QUEUE,      /* KRLS: ring of rows that are not learned yet */
     STATE_ARRAYS,
     LEVELS = STATE_ARRAYS, /* ring of the kernels, rounded for coarse terms */
-    HITS,                  /* GROUP bit sets */
-    SCRATCH,               /* GROUP arrays of lanes, or half as many of numbers */
+    HITS,                  /* ring of bit sets */
+    EXPANDED,              /* lane: the centres in the form that float_expansion.h takes, and their own terms */
+    FAR,                   /* bit set: the centres for which that form would lose accuracy */
+    SCRATCH,               /* two arrays of numbers */
     ARRAYS
 };
 
@@ -62,6 +64,7 @@ typedef struct {
     int64_t replacements;
     int size, capacity, pointer, queued; /* LMS has one entry for each feature */
     double peak;
+    double origin; /* from which expanded features are measured; NaN until there is an entry */
 } filter_counters;
 
 typedef struct {
@@ -75,14 +78,15 @@ struct kaf_filter {
     kaf_core_settings codes;
     kaf_core_format format;
     kaf_coarse_levels coarse; /* a count of 0 is exact terms */
-    int depth, slots, chunk_rows;
+    int depth, slots, group_rows, chunk_rows;
 
     filter_counters now, marked;
     char *memory, *marked_memory;
     size_t state_bytes, bytes, marked_bytes;
     void *array[ARRAYS];
+    void **ring[HITS + 1]; /* the rows of KERNELS, LEVELS and HITS, three times over so that no index wraps */
 
-    kernel_entry *kernel_table; /* ends with an extra entry of zeros, for masked entries */
+    kernel_entry *kernel_table; /* starts with an extra entry of zeros, for masked entries */
     int32_t *reciprocal_table;
     double *offsets, *scales;
 
@@ -90,6 +94,9 @@ struct kaf_filter {
     void *features;
     int first_feature, feature_step;
     void *targets, *bases, *predictions;
+    void *expanded_features, *row_terms;
+    int chunk_length;
+    bool chunk_expanded;
 };
 
 static inline bool is_linear(const kaf_filter *f) {

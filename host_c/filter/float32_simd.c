@@ -8,7 +8,7 @@ typedef double saved;
 typedef int32_t lane_mask;
 typedef vf32 vlane, vlevel;
 typedef vi32 vmask;
-enum { LANES = LANES_32 };
+enum { LANES = LANES_32, NEAR = 16 };
 #define LARGEST FLT_MAX
 #define SMALLEST FLT_MIN
 #define magnitude __builtin_fabsf
@@ -17,6 +17,7 @@ enum { LANES = LANES_32 };
 #include "layout.h"
 #include "dictionary.h"
 #include "float_samples.h"
+#include "float_expansion.h"
 #include "float_kernels.h"
 #include "float_learning.h"
 #include "run.h"

@@ -8,7 +8,7 @@ typedef double saved;
 typedef int64_t lane_mask;
 typedef vf64 vlane, vlevel;
 typedef vi64 vmask;
-enum { LANES = LANES_64 };
+enum { LANES = LANES_64, NEAR = 256 };
 #define LARGEST DBL_MAX
 #define SMALLEST DBL_MIN
 #define magnitude __builtin_fabs
@@ -17,6 +17,7 @@ enum { LANES = LANES_64 };
 #include "layout.h"
 #include "dictionary.h"
 #include "float_samples.h"
+#include "float_expansion.h"
 #include "float_kernels.h"
 #include "float_learning.h"
 #include "krls.h"

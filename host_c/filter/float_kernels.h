@@ -1,6 +1,7 @@
 /* Floating point: kernel values and hits, TILE rows at a time, with dictionary entries across the lanes. */
 
 enum { TILE_VECTORS = 2 };
+enum { EXPANDED_RBF = -1 }; /* beside the values of kaf_filter_kernel */
 
 INLINE vlane polynomial(const kaf_filter *f, vlane dot) {
     if (f->real.kernel == KAF_FILTER_LINEAR) return dot;
@@ -21,100 +22,158 @@ static lane self_kernel(const kaf_filter *f, const lane *x, int step) {
 }
 
 static void describe_entry(kaf_filter *f, int entry) {
+    if (can_expand(f)) expand_entry(f, entry);
     if (has_unit_norm(f)) return;
     const lane norm = sqrt(magnitude(self_kernel(f, (lane *)centres_of(f, entry / LANES) + entry % LANES, LANES)));
     CENTRE(f, entry, f->schedule.features + 1) = norm > 0 ? 1 / norm : 0;
 }
 
+/* What the tiles of some rows share. It is copied from the filter so that it can stay in registers. */
 typedef struct {
-    const lane *x;
-    ptrdiff_t step; /* from one row's features to the next's */
-    vlane *kernels[TILE];
-    vector_bits *hits[TILE];
-    lane thresholds[TILE]; /* mu0 times the row's norm, as in Eq. 3 */
-    lane exponent;         /* kernel = 2 ** (exponent * distance) */
-    int features;
+    const lane *x, *u, *row_terms; /* features, and their expanded form with each row's own term */
+    ptrdiff_t step, term_step;     /* from one row to the next */
+    const vlane *centres, *expanded;
+    void *const *kernels, *const *hits;
+    lane mu0, exponent; /* kernel = 2 ** (exponent * distance) */
+    int count, features, pairs;
     bool open;
 } tile_rows;
 
-/* Distances are sums over differences: the form with norms and a dot product cancels in float32. A masked
-   entry starts infinitely far away. */
-INLINE void evaluate_tile(const kaf_filter *f, const tile_rows *tile, const kaf_filter_kernel kernel,
-                          const vlane *centres, int v, const int width) {
-    const int features = tile->features, stride = features + CENTRE_EXTRAS;
-    const bool radial = kernel <= KAF_FILTER_LAPLACIAN;
-    vlane sum[TILE_VECTORS][TILE], hidden[TILE_VECTORS];
-    UNROLL for (int w = 0; w < width; w++) {
-        hidden[w] = (vlane)(~(vmask)centres[w * stride + features] & (vmask)vsplat((lane)INFINITY));
-        UNROLL for (int r = 0; r < TILE; r++) sum[w][r] = radial ? hidden[w] : (vlane){0};
-    }
-    for (int i = 0; i < features; i++)
+/* Distances as sums over differences, or dot products. */
+INLINE void sum_features(const tile_rows *rows, int row, const int kernel, const vlane *centres, const int width,
+                         vlane sum[][TILE]) {
+    for (int i = 0; i < rows->features; i++)
         UNROLL for (int r = 0; r < TILE; r++) {
-            const vlane x = vsplat(tile->x[r * tile->step + i]);
+            const vlane x = vsplat(rows->x[(row + r) * rows->step + i]);
             UNROLL for (int w = 0; w < width; w++) {
-                const vlane centre = centres[w * stride + i], difference = x - centre;
+                const vlane centre = centres[w * (rows->features + CENTRE_EXTRAS) + i], difference = x - centre;
                 if (kernel == KAF_FILTER_RBF) sum[w][r] = vfma(difference, difference, sum[w][r]);
-                else if (radial) sum[w][r] += vabs(difference);
+                else if (kernel == KAF_FILTER_LAPLACIAN) sum[w][r] += vabs(difference);
                 else sum[w][r] = vfma(x, centre, sum[w][r]);
             }
         }
-    UNROLL for (int w = 0; w < width; w++)
-        UNROLL for (int r = 0; r < TILE; r++) {
-            sum[w][r] = radial ? vexp2(sum[w][r] * tile->exponent)
-                               : (vlane)((vmask)polynomial(f, sum[w][r]) & (vmask)centres[w * stride + features]);
-            tile->kernels[r][v + w] = sum[w][r];
-        }
-    if (!tile->open) return;
-    UNROLL for (int w = 0; w < width; w++)
-        UNROLL for (int r = 0; r < TILE; r++) {
-            vlane coherence = sum[w][r];
-            if (!radial) coherence = vabs(coherence) * centres[w * stride + features + 1];
-            tile->hits[r][v + w] = vbits_at_least(coherence, hidden[w] + tile->thresholds[radial ? 0 : r]);
-        }
 }
 
-INLINE void evaluate_with(kaf_filter *f, const kaf_filter_kernel kernel, const lane *x, ptrdiff_t step, int count,
-                          int first_vector, int end_vector) {
-    tile_rows tile = {.step = step, .features = f->schedule.features, .open = is_open(f)};
-    tile.exponent = -f->real.gamma * M_LOG2E;
-    if (tile.exponent > -SMALLEST) tile.exponent = -SMALLEST; /* times infinity, it must not give NaN */
-    for (int row = 0; row < count; row += TILE) {
-        tile.x = x + row * step;
+/* The kernel's exponent as float_expansion.h writes it. */
+INLINE void sum_expanded(const tile_rows *rows, int row, const vlane *centres, const int width, vlane sum[][TILE]) {
+    const int stride = rows->features + 1;
+    const lane *u = rows->u + row * rows->step;
+    UNROLL for (int w = 0; w < width; w++) {
+        const vlane term = centres[w * stride + rows->features] - sum[w][0];
+        UNROLL for (int r = 0; r < TILE; r++) sum[w][r] = term + rows->row_terms[(row + r) * rows->term_step];
+    }
+    int i = 0;
+    for (; i < 2 * rows->pairs; i += 2)
         UNROLL for (int r = 0; r < TILE; r++) {
-            tile.kernels[r] = (vlane *)kernels_of(f, f->now.row + row + r);
-            tile.hits[r] = hits_of(f, f->now.row + row + r);
-            tile.thresholds[r] = f->real.mu0;
-            if (kernel > KAF_FILTER_LAPLACIAN) tile.thresholds[r] *= sqrt(magnitude(self_kernel(f, tile.x + r * step, 1)));
+            const lane *pair = u + r * rows->step + i;
+            UNROLL for (int w = 0; w < width; w++)
+                sum[w][r] = vfma(pair[0] + centres[w * stride + i + 1], pair[1] + centres[w * stride + i], sum[w][r]);
         }
-        int v = first_vector;
-        for (; v + TILE_VECTORS <= end_vector; v += TILE_VECTORS)
-            evaluate_tile(f, &tile, kernel, centres_of(f, v), v, TILE_VECTORS);
-        if (v < end_vector) evaluate_tile(f, &tile, kernel, centres_of(f, v), v, 1);
+    for (; i < rows->features; i++)
+        UNROLL for (int r = 0; r < TILE; r++)
+            UNROLL for (int w = 0; w < width; w++)
+                sum[w][r] = vfma(vsplat(u[r * rows->step + i]), centres[w * stride + i], sum[w][r]);
+}
+
+/* All the rows against `width` vectors of entries. A masked entry starts infinitely far away. */
+INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const int kernel, int v, const int width) {
+    const int features = rows->features, stride = features + CENTRE_EXTRAS;
+    const vlane *centres = rows->centres + (size_t)v * stride;
+    const bool radial = kernel <= KAF_FILTER_LAPLACIAN;
+    for (int row = 0; row < rows->count; row += TILE) {
+        vlane sum[TILE_VECTORS][TILE], hidden[TILE_VECTORS];
+        UNROLL for (int w = 0; w < width; w++) {
+            hidden[w] = (vlane)(~(vmask)centres[w * stride + features] & (vmask)vsplat((lane)INFINITY));
+            UNROLL for (int r = 0; r < TILE; r++) sum[w][r] = radial ? hidden[w] : (vlane){0};
+        }
+        if (kernel == EXPANDED_RBF) sum_expanded(rows, row, rows->expanded + (size_t)v * (features + 1), width, sum);
+        else sum_features(rows, row, kernel, centres, width, sum);
+        UNROLL for (int r = 0; r < TILE; r++) {
+            vlane *kernels = (vlane *)rows->kernels[row + r] + v;
+            UNROLL for (int w = 0; w < width; w++) {
+                if (kernel == EXPANDED_RBF) sum[w][r] = vexp2(sum[w][r]);
+                else if (radial) sum[w][r] = vexp2(sum[w][r] * rows->exponent);
+                else sum[w][r] = (vlane)((vmask)polynomial(f, sum[w][r]) & (vmask)centres[w * stride + features]);
+                kernels[w] = sum[w][r];
+            }
+        }
+        if (!rows->open) continue;
+        UNROLL for (int r = 0; r < TILE; r++) {
+            vector_bits *hits = (vector_bits *)rows->hits[row + r] + v;
+            const lane norm = radial ? 1 : sqrt(magnitude(self_kernel(f, rows->x + (row + r) * rows->step, 1)));
+            UNROLL for (int w = 0; w < width; w++) {
+                vlane coherence = sum[w][r], threshold = vsplat(rows->mu0 * norm);
+                if (!radial) coherence = vabs(coherence) * centres[w * stride + features + 1];
+                if (kernel != EXPANDED_RBF) threshold += hidden[w];
+                hits[w] = vbits_at_least(coherence, threshold);
+            }
+        }
     }
 }
 
+INLINE void evaluate_with(const kaf_filter *f, const tile_rows *rows, const int kernel, int v, int end) {
+    for (; v + TILE_VECTORS <= end; v += TILE_VECTORS) evaluate_vectors(f, rows, kernel, v, TILE_VECTORS);
+    if (v < end) evaluate_vectors(f, rows, kernel, v, 1);
+}
+
+INLINE tile_rows rows_at(const kaf_filter *f, const lane *x, ptrdiff_t step, int count) {
+    const lane exponent = -f->real.gamma * M_LOG2E; /* it must not be 0, which times infinity is NaN */
+    return (tile_rows){
+        .x = x, .step = step, .count = count, .features = f->schedule.features, .open = is_open(f),
+        .centres = f->array[CENTRES], .kernels = rows_of(f, KERNELS), .hits = rows_of(f, HITS),
+        .mu0 = f->real.mu0, .exponent = exponent < -SMALLEST ? exponent : -SMALLEST,
+    };
+}
+
 static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int count, int first_vector, int end_vector) {
+    const tile_rows rows = rows_at(f, x, step, count);
     switch (f->real.kernel) {
-    case KAF_FILTER_RBF: evaluate_with(f, KAF_FILTER_RBF, x, step, count, first_vector, end_vector); break;
-    case KAF_FILTER_LAPLACIAN: evaluate_with(f, KAF_FILTER_LAPLACIAN, x, step, count, first_vector, end_vector); break;
-    default: evaluate_with(f, KAF_FILTER_POLY, x, step, count, first_vector, end_vector);
+    case KAF_FILTER_RBF: evaluate_with(f, &rows, KAF_FILTER_RBF, first_vector, end_vector); break;
+    case KAF_FILTER_LAPLACIAN: evaluate_with(f, &rows, KAF_FILTER_LAPLACIAN, first_vector, end_vector); break;
+    default: evaluate_with(f, &rows, KAF_FILTER_POLY, first_vector, end_vector);
+    }
+}
+
+/* With a constant step of -1, the compiler sees that a signal's rows share their taps. */
+INLINE void evaluate_expanded(kaf_filter *f, int first, const ptrdiff_t step, int count, int v, int end) {
+    tile_rows rows = rows_at(f, NULL, step, count);
+    rows.u = (lane *)f->expanded_features + f->first_feature + first * step;
+    rows.term_step = step < 0 ? -1 : 1;
+    rows.row_terms = (lane *)f->row_terms + f->first_feature + first * rows.term_step;
+    rows.expanded = f->array[EXPANDED];
+    rows.pairs = pairs_of(f);
+    evaluate_with(f, &rows, EXPANDED_RBF, v, end);
+}
+
+static void evaluate_rbf(kaf_filter *f, int first, int count, int v, int end_vector) {
+    const vector_bits *far = f->array[FAR];
+    for (int end; v < end_vector; v = end) {
+        for (end = v + 1; end < end_vector && !far[end] == !far[v];) end++;
+        if (!far[v] && !f->chunk_expanded) expand_chunk(f);
+        if (far[v]) evaluate_points(f, features_of(f, first), f->feature_step, count, v, end);
+        else if (f->feature_step < 0) evaluate_expanded(f, first, -1, count, v, end);
+        else evaluate_expanded(f, first, f->feature_step, count, v, end);
     }
 }
 
 /* LMS is the same filter with the features in place of the kernels. */
-static void copy_features(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
-    for (int v = first_vector; v < end_vector; v++) {
-        const vmask visible = *visible_of(f, v);
-        for (int r = 0; r < count; r++)
-            ((vmask *)kernels_of(f, f->now.row + r))[v] = (vmask)vload(features_of(f, first + r) + v * LANES) & visible;
+static void copy_features(kaf_filter *f, int first, int count) {
+    void *const *kernels = rows_of(f, KERNELS);
+    const int last = vectors_of(f) - 1, step = f->feature_step;
+    const vmask visible = *visible_of(f, last);
+    const lane *x = features_of(f, first);
+    for (int r = 0; r < count; r++, x += step) {
+        vmask *to = kernels[r];
+        for (int v = 0; v <= last; v++) to[v] = (vmask)vload(x + v * LANES) & (v == last ? visible : ~(vmask){0});
     }
 }
 
 static void evaluate(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
-    if (is_linear(f)) copy_features(f, first, count, first_vector, end_vector);
+    if (is_linear(f)) copy_features(f, first, count);
+    else if (can_expand(f)) evaluate_rbf(f, first, count, first_vector, end_vector);
     else evaluate_points(f, features_of(f, first), f->feature_step, count, first_vector, end_vector);
 }
 
-static void round_kernels(kaf_filter *f, int64_t row, int count) {
-    round_to_levels(f, row, count, 1, (level)1 / (1 << f->coarse.fraction));
+static void round_kernels(kaf_filter *f, int first, int count) {
+    round_to_levels(f, first, count, 1, (level)1 / (1 << f->coarse.fraction));
 }

@@ -4,40 +4,38 @@
    weights lag LOOKAHEAD rows more, and the missing updates come in through Eq. 18 of Fraser and Leong, whose
    products do not depend on the weights. Only a few scalar operations then link one row to the next. */
 
-enum { LOOKAHEAD = LAGS - 1 };
+enum { LOOKAHEAD = LAGS - 1, MAX_HELD = 4 };
 
+typedef number tile_numbers __attribute__((vector_size(TILE * sizeof(number)), aligned(sizeof(number)), may_alias));
+
+/* What learning takes from the filter, copied so that it can stay in registers. */
 typedef struct {
-    number gains[GROUP];
-    level ahead[LAGS][GROUP]; /* each row's product with itself, and with the LOOKAHEAD rows before it */
-    level terms[64 + LAGS][GROUP];
-} group_sums;
+    void *const *kernels;
+    int vectors, delay;
+    number eta, eps;
+    bool normalised;
+} learning;
 
-INLINE void summarise(kaf_filter *f, int count, group_sums *sums) {
-    const int delay = f->schedule.weight_delay;
-    const bool normalised = f->real.method != KAF_FILTER_LMS;
-    const number eta = f->real.eta, eps = f->real.eps;
-    for (int r = 0; r < count; r += TILE) {
-        if (delay <= LOOKAHEAD) lagged_products(f, KERNELS, f->now.row + r, 0, LAGS, &sums->ahead[0][r]);
-        else lagged_products(f, KERNELS, f->now.row + r, 0, 1, &sums->ahead[0][r]);
-        typedef number tile __attribute__((vector_size(TILE * sizeof(number)), aligned(sizeof(number)), may_alias));
-        const tile norm = *(tile *)&sums->ahead[0][r], divisor = norm + eps, zero = {0};
-        const __typeof__(divisor > 0) positive = divisor > 0;
-        *(tile *)&sums->gains[r] = eta + zero;
-        if (normalised) *(tile *)&sums->gains[r] = (tile)((__typeof__(positive))(eta / divisor) & positive);
-        UNROLL for (int lag = 1; lag <= LOOKAHEAD; lag++)
-            if (lag < delay) *(tile *)&sums->ahead[lag][r] = zero;
-        /* A norm that overflows would stop all learning unseen. This turns the prediction into NaN. */
-        if (!has_unit_norm(f) || is_linear(f)) *(tile *)&sums->ahead[1][r] += norm * 0;
-    }
-    if (!f->schedule.terms) return;
-    if (f->coarse.count) round_kernels(f, f->now.row, count);
-    term_products(f, count, sums->terms);
+/* For TILE rows: sums[0] gets their gains, and sums[lag] their products with the row that far back. */
+INLINE void summarise(const learning *with, int r, const bool plain, level (*sums)[GROUP]) {
+    if (plain || with->delay <= LOOKAHEAD) lagged_products(with->kernels + r, with->vectors, 0, LAGS, &sums[0][r]);
+    else lagged_products(with->kernels + r, with->vectors, 0, 1, &sums[0][r]);
+    tile_numbers *gains = (tile_numbers *)&sums[0][r];
+    const tile_numbers norm = *gains, divisor = norm + with->eps, zero = {0};
+    if (with->normalised) *gains = (tile_numbers)((__typeof__(divisor > 0))(with->eta / divisor) & (divisor > 0));
+    else *gains = with->eta + zero;
+    UNROLL for (int lag = 1; lag <= LOOKAHEAD; lag++)
+        if (!plain && lag < with->delay) *(tile_numbers *)&sums[lag][r] = zero;
+    /* A norm that overflows would stop all learning unseen. This turns the prediction into NaN. */
+    *(tile_numbers *)&sums[LOOKAHEAD][r] += norm * 0;
 }
 
 /* Adds the update that is due to the weights, and returns their product with the row's kernels. */
 INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, number step, const vlane *kernels) {
-    vlane even = {0}, odd = {0};
-    int v = 0;
+    vlane even = (weights[0] = vfma(vsplat(step), due[0], weights[0])) * kernels[0];
+    if (vectors < 2) return vsum(even);
+    vlane odd = (weights[1] = vfma(vsplat(step), due[1], weights[1])) * kernels[1];
+    int v = 2;
     for (; v + 1 < vectors; v += 2) {
         even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), kernels[v], even);
         odd = vfma(weights[v + 1] = vfma(vsplat(step), due[v + 1], weights[v + 1]), kernels[v + 1], odd);
@@ -46,63 +44,81 @@ INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, nu
     return vsum(even + odd);
 }
 
-INLINE void learn_with(kaf_filter *f, int first, int count, const group_sums *sums, const bool corrected) {
-    const kaf_filter copy = {.slots = f->slots, .now.capacity = f->now.capacity,
-                             .array = {[KERNELS] = f->array[KERNELS], [UPDATES] = f->array[UPDATES]}};
+/* `plain` is a weight delay of 1. If `held` is not 0, it is the number of vectors, and they stay in registers. */
+INLINE void learn_with(kaf_filter *f, int first, int count, const bool plain, const int held) {
+    const learning with = {rows_of(f, KERNELS), held ? held : vectors_of(f), f->schedule.weight_delay,
+                           f->real.eta, f->real.eps, f->real.method != KAF_FILTER_LMS};
     const number *targets = (number *)f->targets + first, clip = f->real.clip;
-    number *predictions = (number *)f->predictions + first;
-    vlane *weights = f->array[WEIGHTS];
-    const int vectors = vectors_of(f), depth = f->depth;
-    const uint64_t terms = f->schedule.terms;
-    int64_t row = f->now.row;
-    number last = update_of(f, row - 1)->step, before = update_of(f, row - 2)->step;
-    for (int r = 0; r < count; r++, row++) {
-        number plain = update_and_weigh(weights, vectors, (vlane *)kernels_of(&copy, row - depth),
-                                        update_of(&copy, row - depth)->step, (vlane *)kernels_of(&copy, row));
-        plain = fused(sums->ahead[1][r], last, fused(sums->ahead[2][r], before, plain));
-        number error = targets[r] - plain;
-        if (__builtin_expect(magnitude(error) > clip, 0)) error = __builtin_copysign(clip, error);
-        if (corrected) {
-            number correction = 0;
-            for (uint64_t left = terms & ~UINT64_C(1); left;) {
-                const int i = 63 - __builtin_clzll(left);
-                correction += sums->terms[i][r] * update_of(&copy, row - 1 - i)->step;
-                left ^= UINT64_C(1) << i;
-            }
-            if (terms & 1) correction = fused(sums->terms[0][r], last, correction);
-            plain += correction, error -= correction;
-        }
-        predictions[r] = plain;
-        before = last, last = sums->gains[r] * error;
-        *update_of(&copy, row) = (update){error, sums->gains[r], last};
+    const int depth = plain ? LOOKAHEAD + 1 : f->depth, reach = plain ? 0 : reach_of(f);
+    const size_t row = f->now.row, wrap = f->slots - 1;
+    update *updates = f->array[UPDATES];
+    number *predictions = (number *)f->predictions + first, history[MAX_TERMS + GROUP], *steps = history + MAX_TERMS;
+    level sums[LAGS][GROUP], products[MAX_TERMS + LAGS][GROUP];
+    vlane registers[MAX_HELD], *weights = held ? registers : f->array[WEIGHTS];
+    UNROLL for (int v = 0; v < held; v++) registers[v] = ((vlane *)f->array[WEIGHTS])[v];
+    if (reach) {
+        if (f->coarse.count) round_kernels(f, 0, count);
+        term_products(f, count, products);
+        for (int i = 1; i <= reach; i++) steps[-i] = updates[(row - i) & wrap].step;
     }
+
+    number last = updates[(row - 1) & wrap].step, second = updates[(row - 2) & wrap].step;
+    number third = updates[(row - 3) & wrap].step;
+    summarise(&with, 0, plain, sums);
+    for (int r = 0; r < count; r++) {
+        /* The next tile's sums fill the time in which this one's rows wait for each other. */
+        if (r % TILE == 0 && r + TILE < count) summarise(&with, r + TILE, plain, sums);
+        const number due = plain ? third : updates[(row + r - depth) & wrap].step;
+        number prediction = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]) +
+                            fused(sums[1][r], last, sums[2][r] * second);
+        number error = targets[r] - prediction;
+        if (__builtin_expect(magnitude(error) > clip, 0)) error = error > 0 ? clip : -clip;
+        if (reach) {
+            number correction = 0;
+            for (int i = reach - 1; i > 0; i--) correction += products[i][r] * steps[r - 1 - i];
+            correction = fused(products[0][r], last, correction);
+            prediction += correction, error -= correction;
+        }
+        predictions[r] = prediction;
+        third = second, second = last, last = sums[0][r] * error;
+        update *latest = &updates[(row + r) & wrap];
+        latest->step = last;
+        if (!plain) latest->error = error, latest->gain = sums[0][r], steps[r] = last;
+    }
+    UNROLL for (int v = 0; v < held; v++) ((vlane *)f->array[WEIGHTS])[v] = registers[v];
 }
 
 static int learn(kaf_filter *f, int first, int count) {
-    group_sums sums;
-    summarise(f, count, &sums);
-    if (f->schedule.terms) learn_with(f, first, count, &sums, true);
-    else learn_with(f, first, count, &sums, false);
+    switch (f->schedule.weight_delay > 1 ? -1 : vectors_of(f)) {
+    case -1: learn_with(f, first, count, false, 0); break;
+    case 1: learn_with(f, first, count, true, 1); break;
+    case 2: learn_with(f, first, count, true, 2); break;
+    case 3: learn_with(f, first, count, true, 3); break;
+    case MAX_HELD: learn_with(f, first, count, true, MAX_HELD); break;
+    default: learn_with(f, first, count, true, 0);
+    }
     return count;
 }
 
-/* out[r] is the dot product of rows[r] and `with`. */
-INLINE void tile_products(number *out, const vlane *const *rows, const number *with, int vectors) {
-    vlane sum[TILE] = {0};
-    for (int v = 0; v < vectors; v++)
+/* Adds the products of each of TILE rows and `with`, over vectors `first` to `end`. */
+INLINE void add_products(vlane *sum, const vlane *const *rows, const number *with, int first, int end) {
+    for (int v = first; v < end; v++)
         UNROLL for (int r = 0; r < TILE; r++) sum[r] = vfma(rows[r][v], ((const vlane *)with)[v], sum[r]);
-    vsum4(out, sum);
 }
 
 static int predict(kaf_filter *f, int first, int end) {
     const number *weights = settled_weights(f);
-    for (int i = first; i < end; i += GROUP) {
-        const int count = smaller(GROUP, end - i);
-        evaluate(f, i, count, 0, vectors_of(f));
+    const int vectors = vectors_of(f);
+    for (int i = first; i < end; i += f->group_rows) {
+        const int count = smaller(f->group_rows, end - i);
+        evaluate(f, i, count, 0, vectors);
+        void *const *kernels = rows_of(f, KERNELS);
         for (int r = 0; r < count; r += TILE) {
             const vlane *rows[TILE];
-            UNROLL for (int n = 0; n < TILE; n++) rows[n] = (vlane *)kernels_of(f, f->now.row + r + n);
-            tile_products((number *)f->predictions + i + r, rows, weights, vectors_of(f));
+            UNROLL for (int n = 0; n < TILE; n++) rows[n] = kernels[r + n];
+            vlane sum[TILE] = {0};
+            add_products(sum, rows, weights, 0, vectors);
+            vsum4((number *)f->predictions + i + r, sum);
         }
     }
     return end;

@@ -1,10 +1,5 @@
 /* The core's integers: distances, hits and the kernel table. */
 
-/* Where each of a row's kernels is in the table. */
-INLINE lane *indices_of(const kaf_filter *f, int64_t row) {
-    return (lane *)f->array[SCRATCH] + (size_t)(row & (GROUP - 1)) * f->now.capacity;
-}
-
 INLINE int difference_bits(const kaf_core_format *format) {
     return 1 + format->difference_integer + format->feature_fraction;
 }
@@ -46,40 +41,44 @@ static __attribute__((noinline)) vlane wide_distances(const kaf_filter *f, const
     return distances;
 }
 
+/* Leaves in the ring each kernel's place in the table, which `look_up` turns into its value. */
 static void evaluate(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
-    const rounding to_index = rounding_by(f->format.distance_bits - f->format.exponential_bits);
-    const lane table_size = 1 << f->format.exponential_bits, mu0 = f->codes.mu0;
-    const bool narrow = has_narrow_distances(f);
-    for (int row = 0; row < count; row += TILE)
-        for (int v = first_vector; v < end_vector; v++) {
+    const int shift = f->format.distance_bits - f->format.exponential_bits;
+    const lane last_place = 1 << f->format.exponential_bits, half = 1 << shift >> 1, mu0 = f->codes.mu0;
+    void *const *kernels = rows_of(f, KERNELS), *const *hits = rows_of(f, HITS);
+    const bool narrow = has_narrow_distances(f), open = is_open(f);
+    for (int v = first_vector; v < end_vector; v++) {
+        const vlane *centres = centres_of(f, v);
+        const vmask visible = *visible_of(f, v);
+        for (int row = 0; row < count; row += TILE) {
             vlane distances[TILE];
-            if (narrow) narrow_distances(f, features_of(f, first + row), centres_of(f, v), distances);
-            else UNROLL for (int r = 0; r < TILE; r++) distances[r] = wide_distances(f, features_of(f, first + row + r), centres_of(f, v));
-            const vmask visible = *visible_of(f, v);
+            if (narrow) narrow_distances(f, features_of(f, first + row), centres, distances);
             UNROLL for (int r = 0; r < TILE; r++) {
-                const vlane index = vmin(((distances[r] << to_index.up) + (lane)to_index.half) >> to_index.down, vsplat(table_size - 1));
-                ((vlane *)indices_of(f, f->now.row + row + r))[v] = vselect(visible, index, vsplat(table_size));
-                hits_of(f, f->now.row + row + r)[v] = vbits_i32((distances[r] <= mu0) & visible);
+                if (!narrow) distances[r] = wide_distances(f, features_of(f, first + row + r), centres);
+                const vlane place = vmin(((distances[r] + half) >> shift) + 1, vsplat(last_place));
+                ((vlane *)kernels[row + r])[v] = place & visible;
+                if (open) ((vector_bits *)hits[row + r])[v] = vbits_i32((distances[r] <= mu0) & visible);
             }
         }
+    }
 }
 
-/* Looks up the kernels of a row that has been evaluated, and returns the sum of their squares. */
-INLINE int64_t look_up(const kaf_filter *f, int64_t row) {
+/* Returns the sum of the squares of the row's kernels. */
+INLINE int64_t look_up(const kaf_filter *f, int r) {
     const kernel_entry *table = f->kernel_table;
-    const uint32_t *restrict indices = (uint32_t *)indices_of(f, row);
-    lane *restrict kernels = kernels_of(f, row);
+    uint32_t *kernels = (uint32_t *)kernels_of(f, r);
     int64_t norm = 0;
-    for (int j = 0, size = f->now.size; j < size; j += 4)
-        UNROLL for (int i = j; i < j + 4; i++) {
-            kernels[i] = table[indices[i]].kernel;
-            norm += table[indices[i]].norm;
+    for (uint32_t *end = kernels + f->now.size; kernels < end; kernels += 4)
+        UNROLL for (int j = 0; j < 4; j++) {
+            const kernel_entry entry = table[kernels[j]];
+            kernels[j] = entry.kernel;
+            norm += entry.norm;
         }
     return norm;
 }
 
 static void describe_entry(kaf_filter *f, int entry) { (void)f, (void)entry; }
 
-static void round_kernels(kaf_filter *f, int64_t row, int count) {
-    round_to_levels(f, row, count, 1 << f->format.kernel_fraction, 1);
+static void round_kernels(kaf_filter *f, int first, int count) {
+    round_to_levels(f, first, count, 1 << f->format.kernel_fraction, 1);
 }

@@ -2,17 +2,15 @@
 
 /* Adds `step * due` to the accumulators, and sets `plain` to the product of the weights and `kernels`. False if
    that or a weight overflows. A weight is biased to be positive, as AVX2 has no signed shift of 64 bits. */
-INLINE bool update_and_weigh(const kaf_filter *f, const lane *due, number step, const lane *kernels, number *plain,
-                             const bool frozen) {
-    const kaf_core_format *format = &f->format;
+INLINE bool update_and_weigh(const kaf_core_format *format, vi64 *accumulators, int size, const lane *due, number step,
+                             const lane *kernels, number *plain, const bool frozen) {
     const rounding to_weight = rounding_by(format->kernel_fraction + format->step_fraction - format->weight_fraction);
     const int64_t bias = INT64_C(1) << (format->weight_bits - 1), added = to_weight.half + (bias << to_weight.down);
-    vi64 *accumulators = f->array[WEIGHTS];
     vu64 sum = {0}, seen = {0};
-    for (int v = 0, vectors = (f->now.size + LANES_64 - 1) / LANES_64; v < vectors; v++) {
+    for (int v = 0, vectors = (size + LANES_64 - 1) / LANES_64; v < vectors; v++) {
         const vi64 accumulator = accumulators[v] + vmul_narrow(vload_wide(due + v * LANES_64), vsplat(step));
         if (!frozen) accumulators[v] = accumulator;
-        const vu64 biased = (((vu64)accumulator << to_weight.up) + added) >> to_weight.down;
+        const vu64 biased = ((vu64)accumulator + added) >> to_weight.down;
         seen |= biased;
         sum += (vu64)vmul_narrow(vload_wide(kernels + v * LANES_64), (vi64)(biased - bias));
     }
@@ -42,53 +40,65 @@ static int64_t exact_term(const kaf_filter *f, int64_t gain, const lane *newer, 
     return rounded((capped(high, 32) << LOW) + low, rounding_by(shift));
 }
 
-INLINE number correction_of(const kaf_filter *f, int64_t row, level (*products)[GROUP], int r) {
+/* terms[i][r] multiplies the error of the row i + 1 before row r. `gains` is indexed from the same first row. */
+static void find_terms(kaf_filter *f, int count, const number *gains, number (*terms)[GROUP]) {
     const kaf_core_format *format = &f->format;
-    const rounding to_term = rounding_by(format->gain_fraction + 2 * f->coarse.fraction - format->term_fraction);
-    int64_t sum = 0;
-    for (uint64_t terms = f->schedule.terms; terms; terms &= terms - 1) {
-        const int i = __builtin_ctzll(terms);
-        const update *pending = update_of(f, row - 1 - i);
-        const int64_t term = f->coarse.count ? rounded(pending->gain * (int32_t)products[i][r], to_term)
-                                             : exact_term(f, pending->gain, kernels_of(f, row), kernels_of(f, row - 1 - i));
-        sum += capped(term, format->term_bits) * pending->error;
+    const int reach = reach_of(f), bits = format->term_bits;
+    if (!f->coarse.count) {
+        for (int i = 0; i < reach; i++)
+            for (int r = 0; r < count; r++) {
+                const int64_t gain = f->schedule.terms >> i & 1 ? gains[r - 1 - i] : 0;
+                terms[i][r] = capped(exact_term(f, gain, kernels_of(f, r), kernels_of(f, r - 1 - i)), bits);
+            }
+        return;
     }
-    return rounded(sum, rounding_by(format->term_fraction));
+    const rounding to_term = rounding_by(format->gain_fraction + 2 * f->coarse.fraction - format->term_fraction);
+    level products[MAX_TERMS + LAGS][GROUP];
+    round_kernels(f, 0, count);
+    term_products(f, count, products);
+    for (int i = 0; i < reach; i++)
+        for (int r = 0; r < (count + TILE - 1) / TILE * TILE; r++)
+            terms[i][r] = capped(rounded((int64_t)(int32_t)gains[r - 1 - i] * (int32_t)products[i][r], to_term), bits);
 }
 
 static int learn(kaf_filter *f, int first, int count) {
-    const kaf_core_format *format = &f->format;
-    const rounding to_step = rounding_by(format->gain_fraction - format->step_fraction);
+    const kaf_core_format format = f->format;
+    const rounding to_step = rounding_by(format.gain_fraction - format.step_fraction);
     const number *targets = (number *)f->targets + first, clip = f->codes.clip;
-    number gains[GROUP], *predictions = (number *)f->predictions + first;
-    level products[64 + LAGS][GROUP];
-    for (int r = 0; r < count; r++) gains[r] = gain_of(f, look_up(f, f->now.row + r));
-    if (f->schedule.terms && f->coarse.count) {
-        round_kernels(f, f->now.row, count);
-        term_products(f, count, products);
-    }
+    const int reach = reach_of(f), depth = f->depth, size = f->now.size;
+    const int64_t row = f->now.row;
+    void *const *kernels = rows_of(f, KERNELS);
+    number *predictions = (number *)f->predictions + first, terms[MAX_TERMS][GROUP];
+    number history[2][MAX_TERMS + GROUP + TILE], *gains = history[0] + MAX_TERMS, *errors = history[1] + MAX_TERMS;
+    for (int i = 1; i <= reach; i++) gains[-i] = update_of(f, row - i)->gain, errors[-i] = update_of(f, row - i)->error;
+    for (int r = 0; r < count; r++) gains[r] = gain_of(f, look_up(f, r));
+    for (int r = count; r < count + TILE; r++) gains[r] = 0;
+    if (reach) find_terms(f, count, gains, terms);
+
     for (int r = 0; r < count; r++) {
-        const int64_t row = f->now.row + r, due = row - f->depth;
-        number plain;
-        if (!update_and_weigh(f, kernels_of(f, due), update_of(f, due)->step, kernels_of(f, row), &plain, false)) return r;
-        const number correction = correction_of(f, row, products, r), miss = targets[r] - plain;
-        const number error = (miss > clip ? clip : miss < -clip ? -clip : miss) - correction;
-        if (saturated(error, format->error_bits) != error) return r;
-        *update_of(f, row) = (update){error, gains[r], saturated(rounded(gains[r] * error, to_step), format->step_bits)};
+        number plain, correction = 0;
+        const number due = update_of(f, row + r - depth)->step;
+        if (!update_and_weigh(&format, f->array[WEIGHTS], size, kernels[r - depth], due, kernels[r], &plain, false)) return r;
+        for (int i = reach - 1; i >= 0; i--) correction += terms[i][r] * errors[r - 1 - i];
+        correction = rounded(correction, rounding_by(format.term_fraction));
+        const number miss = targets[r] - plain;
+        const number error = errors[r] = (miss > clip ? clip : miss < -clip ? -clip : miss) - correction;
+        if (saturated(error, format.error_bits) != error) return r;
+        *update_of(f, row + r) = (update){error, gains[r], saturated(rounded(gains[r] * error, to_step), format.step_bits)};
         predictions[r] = plain + correction;
     }
     return count;
 }
 
 static int predict(kaf_filter *f, int first, int end) {
-    const int64_t row = f->now.row, due = row - f->depth;
-    for (int i = first; i < end; i += GROUP) {
-        const int count = smaller(GROUP, end - i);
+    const number due = update_of(f, f->now.row - f->depth)->step;
+    for (int i = first; i < end; i += f->group_rows) {
+        const int count = smaller(f->group_rows, end - i);
         evaluate(f, i, count, 0, vectors_of(f));
-        for (int r = 0; r < count; r++) look_up(f, row + r);
+        for (int r = 0; r < count; r++) look_up(f, r);
         for (int r = 0; r < count; r++)
-            if (!update_and_weigh(f, kernels_of(f, due), update_of(f, due)->step, kernels_of(f, row + r),
-                                  (number *)f->predictions + i + r, true))
+            if (!update_and_weigh(&f->format, f->array[WEIGHTS], f->now.size, kernels_of(f, -f->depth), due,
+                                  kernels_of(f, r), (number *)f->predictions + i + r, true))
                 return i + r;
     }
     return end;

@@ -18,24 +18,51 @@ static void add_multiple(const kaf_filter *f, double *to, double factor, const d
         ((vlane *)to)[v] = vfma(vsplat(factor), ((vlane *)from)[v], ((vlane *)to)[v]);
 }
 
-/* Rows and columns past the size are zero, and so are the product's. */
+/* Both matrices are symmetric, so a row is kept only up to the end of the square block on its diagonal. That
+   halves the traffic to memory. Rows and columns past the size are zero, and so are the product's. */
+enum { BLOCK = LANES > 4 ? LANES : 4 }; /* whole tiles and whole vectors */
+
 static void multiply(const kaf_filter *f, double *product, int matrix, const double *vector) {
-    const int vectors = vectors_of(f);
-    ((vlane *)product)[vectors ? vectors - 1 : 0] = (vlane){0};
-    for (int i = 0; i < f->now.size; i += TILE) {
+    const int size = f->now.size, stride = f->now.capacity;
+    const double *tile = f->array[matrix];
+    ((vlane *)product)[size / LANES - (size == stride)] = (vlane){0};
+    for (int i = 0; i < size; i += TILE, tile += TILE * stride) {
+        const int diagonal = i / BLOCK * (BLOCK / LANES);
         const vlane *rows[TILE];
-        UNROLL for (int r = 0; r < TILE; r++) rows[r] = (vlane *)matrix_row(f, matrix, i + r);
-        tile_products(product + i, rows, vector, vectors);
+        vlane sum[TILE] = {0}, factors[TILE];
+        UNROLL for (int r = 0; r < TILE; r++) rows[r] = (vlane *)(tile + r * stride), factors[r] = vsplat(vector[i + r]);
+        for (int v = 0; v < diagonal; v++) {
+            vlane mirrored = ((vlane *)product)[v];
+            UNROLL for (int r = 0; r < TILE; r++) mirrored = vfma(rows[r][v], factors[r], mirrored);
+            add_products(sum, rows, vector, v, v + 1);
+            ((vlane *)product)[v] = mirrored;
+        }
+        add_products(sum, rows, vector, diagonal, diagonal + BLOCK / LANES);
+        vsum4(product + i, sum);
     }
 }
 
+/* Adds or subtracts v v', where v is `vector` times sqrt(|factor|), which keeps the matrix exactly symmetric. */
 static void add_outer_product(const kaf_filter *f, int matrix, double factor, const double *vector) {
-    for (int i = 0; i < f->now.size; i++) add_multiple(f, matrix_row(f, matrix, i), factor * vector[i], vector);
+    const int size = f->now.size, stride = f->now.capacity;
+    const double root = sqrt(fabs(factor)), signed_root = copysign(root, factor);
+    double *tile = f->array[matrix];
+    for (int i = 0; i < size; i += TILE, tile += TILE * stride) {
+        vlane factors[TILE];
+        UNROLL for (int r = 0; r < TILE; r++) factors[r] = vsplat(vector[i + r] * signed_root);
+        for (int v = 0, end = (i / BLOCK + 1) * (BLOCK / LANES); v < end; v++) {
+            const vlane scaled = ((const vlane *)vector)[v] * root;
+            UNROLL for (int r = 0; r < TILE; r++) {
+                vlane *element = (vlane *)(tile + r * stride) + v;
+                *element = vfma(factors[r], scaled, *element);
+            }
+        }
+    }
 }
 
 static const double *kernels_at(kaf_filter *f, const double *x) {
     evaluate_points(f, x, 0, 1, 0, vectors_of(f));
-    return kernels_of(f, f->now.row);
+    return kernels_of(f, 0);
 }
 
 /* Learns a row from its kernels and the model's prediction for it. There is room for one more entry. */
@@ -48,7 +75,7 @@ static void learn_krls_row(kaf_filter *f, const double *row, const double *kerne
     if (!is_full(f) && residual > (f->now.size ? f->real.nu : 0)) {
         const int entry = f->now.size++;
         write_entry(f, entry, row);
-        for (int j = entry; j < vectors_of(f) * LANES; j++) mixture[j] = j == entry ? -1 : 0;
+        for (int j = entry; j < (entry / BLOCK + 1) * BLOCK; j++) mixture[j] = j == entry ? -1 : 0;
         add_outer_product(f, INVERSE, 1 / residual, mixture);
         add_multiple(f, weights, -error / residual, mixture);
         matrix_row(f, PROJECTION, entry)[entry] = 1;

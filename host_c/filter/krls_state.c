@@ -3,8 +3,10 @@
 
 #include "filter.h"
 
+/* Reads the lower triangle alone, and fills both. */
 static void copy_square(double *to, size_t to_stride, const double *from, size_t from_stride, int size) {
-    for (int i = 0; i < size; i++) memcpy(to + i * to_stride, from + i * from_stride, size * sizeof *to);
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j <= i; j++) to[i * to_stride + j] = to[j * to_stride + i] = from[i * from_stride + j];
 }
 
 void kaf_krls_save(const kaf_filter *f, kaf_filter_state *state) {

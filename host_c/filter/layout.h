@@ -11,7 +11,10 @@ typedef struct {
 
 typedef uint16_t __attribute__((may_alias)) vector_bits;
 typedef uint64_t __attribute__((may_alias)) bit_word;
-enum { LAGS = 3 }; /* lags whose products are summed in one pass */
+enum {
+    LAGS = 3, /* lags whose products are summed in one pass */
+    MAX_TERMS = 64,
+};
 
 INLINE int smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int vectors_of(const kaf_filter *f) { return (f->now.size + LANES - 1u) / LANES; }
@@ -27,14 +30,11 @@ INLINE vmask *visible_of(const kaf_filter *f, int vector) {
 #define VISIBLE(f, entry) (*visible_of(f, (entry) / LANES))[(entry) % LANES]
 
 INLINE size_t slot_of(const kaf_filter *f, int64_t row) { return row & (f->slots - 1); }
-INLINE void *ring_row(const kaf_filter *f, int array, int64_t row) {
-    return (lane *)f->array[array] + slot_of(f, row) * f->now.capacity;
-}
-INLINE lane *kernels_of(const kaf_filter *f, int64_t row) { return ring_row(f, KERNELS, row); }
 INLINE update *update_of(const kaf_filter *f, int64_t row) { return (update *)f->array[UPDATES] + slot_of(f, row); }
-INLINE vector_bits *hits_of(const kaf_filter *f, int64_t row) {
-    return (vector_bits *)((char *)f->array[HITS] + (size_t)(row & (GROUP - 1)) * f->now.capacity);
-}
+
+/* A ring's rows, counted from the next one to be learned: [-1] is the last row that was. */
+INLINE void *const *rows_of(const kaf_filter *f, int ring) { return f->ring[ring] + f->slots + slot_of(f, f->now.row); }
+INLINE lane *kernels_of(const kaf_filter *f, int r) { return rows_of(f, KERNELS)[r]; }
 
 INLINE bool get_bit(const vector_bits *bits, unsigned entry) { return bits[entry / LANES] >> entry % LANES & 1; }
 INLINE void set_bit(vector_bits *bits, unsigned entry, bool value) {
@@ -49,47 +49,53 @@ INLINE const lane *features_of(const kaf_filter *f, int i) {
 /* Whether any row can still change the dictionary. */
 INLINE bool is_open(const kaf_filter *f) { return !is_linear(f) && (f->schedule.replace || !is_full(f)); }
 
-/* Rounds a row's kernels to the nearest coarse level. `one` is a kernel of 1, and `step` a level of 1. */
-INLINE void round_to_levels(kaf_filter *f, int64_t row, int count, level one, level step) {
-    const int32_t *levels = f->coarse.levels;
-    const level half = one / (2 << f->coarse.fraction);
-    for (int v = 0, vectors = vectors_of(f); v < vectors; v++)
-        for (int r = 0; r < count; r += TILE) {
-            vlevel kernel[TILE], nearest[TILE];
-            UNROLL for (int i = 0; i < TILE; i++) {
-                kernel[i] = __builtin_convertvector(((vlane *)kernels_of(f, row + r + i))[v], vlevel);
-                nearest[i] = vsplat(levels[0] * step);
-            }
-            for (int n = 1; n < f->coarse.count; n++) {
-                const level threshold = (levels[n - 1] + levels[n]) * half;
-                UNROLL for (int i = 0; i < TILE; i++)
-                    nearest[i] = vselect(kernel[i] >= threshold, vsplat(levels[n] * step), nearest[i]);
-            }
-            UNROLL for (int i = 0; i < TILE; i++) ((vlevel *)ring_row(f, LEVELS, row + r + i))[v] = nearest[i];
+/* Rounds `count` rows of kernels to the nearest coarse level. `one` is a kernel of 1, and `step` a level of 1. */
+INLINE void round_to_levels(kaf_filter *f, int first, int count, level one, level step) {
+    void *const *kernels = rows_of(f, KERNELS) + first, *const *rounded = rows_of(f, LEVELS) + first;
+    vlevel thresholds[KAF_MAX_COARSE_LEVELS], rises[KAF_MAX_COARSE_LEVELS];
+    for (int n = 1; n < KAF_MAX_COARSE_LEVELS; n++) {
+        const int32_t below = f->coarse.levels[n - 1], above = n < f->coarse.count ? f->coarse.levels[n] : below;
+        thresholds[n] = vsplat((below + above) * (one / (2 << f->coarse.fraction)));
+        rises[n] = vsplat((above - below) * step);
+    }
+    for (int r = 0, vectors = vectors_of(f); r < count; r++)
+        for (int v = 0; v < vectors; v++) {
+            const vlevel kernel = __builtin_convertvector(((vlane *)kernels[r])[v], vlevel);
+            vlevel nearest = {0};
+            UNROLL for (int n = 1; n < KAF_MAX_COARSE_LEVELS; n++)
+                nearest += (vlevel)((kernel >= thresholds[n]) & (vmask)rises[n]);
+            ((vlevel *)rounded[r])[v] = nearest;
         }
 }
 
-/* sums[l][r] is the dot product of a ring's rows `row + r` and `row + r - lag - l`, for r below TILE. */
-INLINE void lagged_products(const kaf_filter *f, int array, int64_t row, int lag, const int lags, level *sums) {
+/* sums[l * GROUP + r] is the dot product of rows[r] and rows[r - lag - l], for l below `lags` and r below TILE. */
+INLINE void lagged_products(void *const *rows, int vectors, int lag, const int lags, level *sums) {
     const vlevel *newer[TILE], *older[TILE + LAGS - 1];
-    vlevel sum[LAGS][TILE] = {0};
-    UNROLL for (int r = 0; r < TILE; r++) newer[r] = ring_row(f, array, row + r);
-    UNROLL for (int i = 0; i < TILE + lags - 1; i++) older[i] = ring_row(f, array, row - lag - (lags - 1) + i);
-    for (int v = 0, vectors = vectors_of(f); v < vectors; v++)
+    vlevel sum[LAGS][TILE];
+    UNROLL for (int r = 0; r < TILE; r++) newer[r] = rows[r];
+    UNROLL for (int i = 0; i < TILE + lags - 1; i++) older[i] = rows[i - lag - (lags - 1)];
+    UNROLL for (int r = 0; r < TILE; r++)
+        UNROLL for (int l = 0; l < lags; l++) sum[l][r] = newer[r][0] * older[r + lags - 1 - l][0];
+    for (int v = 1; v < vectors; v++)
         UNROLL for (int r = 0; r < TILE; r++)
             UNROLL for (int l = 0; l < lags; l++)
                 sum[l][r] = vfma(newer[r][v], older[r + lags - 1 - l][v], sum[l][r]);
     UNROLL for (int l = 0; l < lags; l++) vsum4(sums + l * GROUP, sum[l]);
 }
 
-/* products[i][r] is the product in row r's correction term for the row i + 1 back. */
+/* How many rows back the oldest correction term reaches. */
+INLINE int reach_of(const kaf_filter *f) { return f->schedule.terms ? 64 - __builtin_clzll(f->schedule.terms) : 0; }
+
+/* products[i][r] is the product in row r's correction term for the row i + 1 back, or 0 if that term is off. */
 static void term_products(const kaf_filter *f, int count, level (*products)[GROUP]) {
-    const int array = f->coarse.count ? LEVELS : KERNELS;
-    for (uint64_t terms = f->schedule.terms; terms;) {
-        const int first = __builtin_ctzll(terms);
-        for (int r = 0; r < count; r += TILE) lagged_products(f, array, f->now.row + r, first + 1, LAGS, &products[first][r]);
-        terms &= ~(((UINT64_C(1) << LAGS) - 1) << first);
-    }
+    void *const *rows = rows_of(f, f->coarse.count ? LEVELS : KERNELS);
+    const uint64_t terms = f->schedule.terms;
+    const int vectors = vectors_of(f), reach = reach_of(f);
+    for (int i = 0; i < reach; i += LAGS)
+        for (int r = 0; terms >> i & ((1 << LAGS) - 1) && r < count; r += TILE)
+            lagged_products(rows + r, vectors, i + 1, LAGS, &products[i][r]);
+    for (int i = 0; i < reach; i++)
+        if (!(terms >> i & 1)) memset(products[i], 0, sizeof *products);
 }
 
 /* The weights with every update that the next row should see. Those of the lookahead are added in a copy. */
@@ -97,9 +103,9 @@ static const number *settled_weights(const kaf_filter *f) {
     if (is_krls(f)) return f->array[WEIGHTS];
     const int entries = vectors_of(f) * LANES;
     number *weights = memcpy(f->array[SCRATCH], f->array[WEIGHTS], entries * sizeof(number));
-    for (int64_t row = f->now.row - f->depth; row <= f->now.row - f->schedule.weight_delay; row++) {
-        const lane *kernels = kernels_of(f, row);
-        const number step = update_of(f, row)->step;
+    for (int r = -f->depth; r <= -f->schedule.weight_delay; r++) {
+        const lane *kernels = kernels_of(f, r);
+        const number step = update_of(f, f->now.row + r)->step;
         for (int j = 0; j < entries; j++) weights[j] += step * kernels[j];
     }
     return weights;

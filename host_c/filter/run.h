@@ -8,15 +8,20 @@
 
 /* Learns rows `first` to `end` of the chunk, which are all usable. Returns the row at which it stopped. */
 static int learn_span(kaf_filter *f, int first, int end, kaf_halt *halt) {
-    for (int ready = 0; first < end;) {
+    for (int ready = 0, batch = f->group_rows; first < end;) {
         if (f->now.row >= f->now.next_change) update_visibility(f, first, ready);
-        if (!ready) evaluate(f, first, ready = smaller(GROUP, end - first), 0, vectors_of(f));
+        if (!ready) {
+            evaluate(f, first, ready = smaller(batch, end - first), 0, vectors_of(f));
+            batch = smaller(2 * batch, f->group_rows);
+        }
         const int unchanged = smaller(ready, f->now.next_change - f->now.row);
         const int count = rows_before_admission(f, unchanged);
         const int learned = count ? learn(f, first, count) : 0;
         f->now.row += learned, first += learned, ready -= learned;
         if (learned < count) return *halt = KAF_HALT_OVERFLOW, first;
-        if (count < unchanged && !admit(f, first, ready)) return *halt = KAF_HALT_MEMORY, first;
+        if (count == unchanged) continue;
+        if (!admit(f, first, ready)) return *halt = KAF_HALT_MEMORY, first;
+        batch = 2 * TILE; /* each admission mends the rows that are ready, so keep few while admissions last */
     }
     return end;
 }
@@ -50,6 +55,8 @@ static kaf_halt fault_of(const kaf_filter *f, const kaf_rows *rows, int64_t star
 static bool prepare_chunk(kaf_filter *f, const kaf_rows *rows, int64_t start, int count) {
     f->first_feature = rows->history < 0 ? 0 : TILE + count - 1;
     f->feature_step = rows->history < 0 ? f->schedule.features : -1;
+    f->chunk_length = count;
+    f->chunk_expanded = false;
     switch (rows->type) {
     case KAF_SAMPLE_FLOAT32: return prepare(f, rows, KAF_SAMPLE_FLOAT32, start, count);
     case KAF_SAMPLE_FLOAT64: return prepare(f, rows, KAF_SAMPLE_FLOAT64, start, count);

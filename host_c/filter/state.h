@@ -15,7 +15,7 @@ static void save(kaf_filter *f, kaf_filter_state *state) {
         ((saved *)state->errors)[i] = pending->error;
         ((saved *)state->gains)[i] = pending->gain;
         ((saved *)state->steps)[i] = pending->step;
-        const lane *kernels = kernels_of(f, row - 1 - i);
+        const lane *kernels = kernels_of(f, -1 - i);
         for (int j = 0; j < size; j++) ((saved *)state->kernels)[(size_t)i * size + j] = is_krls(f) ? 0 : kernels[j];
     }
     if (is_krls(f)) kaf_krls_save(f, state);
@@ -34,7 +34,7 @@ static void load(kaf_filter *f, const kaf_filter_state *state) {
     for (int i = 0; !is_krls(f) && i < f->schedule.weight_delay - 1; i++) {
         *update_of(f, row - 1 - i) =
             (update){((saved *)state->errors)[i], ((saved *)state->gains)[i], ((saved *)state->steps)[i]};
-        lane *kernels = kernels_of(f, row - 1 - i);
+        lane *kernels = kernels_of(f, -1 - i);
         for (int j = 0; j < size; j++) kernels[j] = ((saved *)state->kernels)[(size_t)i * size + j];
     }
     if (is_krls(f)) kaf_krls_load(f, state);
@@ -42,5 +42,5 @@ static void load(kaf_filter *f, const kaf_filter_state *state) {
 
 static void refresh(kaf_filter *f) {
     for (int j = 0; !is_linear(f) && j < f->now.size; j++) describe_entry(f, j);
-    if (f->coarse.count) round_kernels(f, f->now.row - f->depth, f->depth);
+    if (f->coarse.count) round_kernels(f, -f->depth, f->depth);
 }
