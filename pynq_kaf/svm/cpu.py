@@ -1,4 +1,4 @@
-"""The "cpu" back end: the C library's float64 solver. It also checks and finishes the other back ends' fits."""
+"""The "cpu" back end: the C library's float64 solver. It also checks and finishes a core's fits."""
 
 import os
 import sys
@@ -92,7 +92,8 @@ def vote(values: np.ndarray, classes: int) -> np.ndarray:
 
 def _prepare(machines: Machines) -> tuple[Any, Any]:
     """The C model, and the arrays that it borrows."""
-    vectors, coef, counts = machines.vectors, machines.coef, machines.counts
+    coef: np.ndarray | None = machines.coef
+    vectors, counts = machines.vectors, machines.counts
     if machines.kernel.kind == "linear" and len(vectors):
         vectors, coef, counts = machines.weights(), None, None
     arrays = [

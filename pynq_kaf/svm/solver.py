@@ -79,6 +79,9 @@ class Machines:
     counts: np.ndarray | None = None
     prepared: Any = None  # the CPU solver's own form of all this, made on first use
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "prepared": None}
+
     def each(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
         """For each machine in order: its vectors' indices, their nonzero coefficients, and its bias."""
         if self.counts is None:
@@ -95,11 +98,14 @@ class Machines:
         if not len(self.vectors):
             return np.zeros((len(self.bias), self.vectors.shape[1]))
         # A machine's coefficients sum to 0, so any origin gives the same weights. A near one cancels least.
-        vectors = self.vectors - self.vectors[0]
+        return self.combine(self.vectors - self.vectors[0])
+
+    def combine(self, terms: np.ndarray) -> np.ndarray:
+        """For each machine, the sum of its coefficients times `terms`, which has a row for each vector."""
         if self.counts is None:
-            return self.coef @ vectors
+            return self.coef @ terms
         ends = np.cumsum(self.counts)
-        halves = np.stack([self.coef[:, a:b] @ vectors[a:b] for a, b in zip(ends - self.counts, ends)])
+        halves = np.stack([self.coef[:, a:b] @ terms[a:b] for a, b in zip(ends - self.counts, ends)])
         first, second = np.triu_indices(len(ends), 1)
         return halves[first, second - 1] + halves[second, first]
 
@@ -132,12 +138,12 @@ class Solver(ABC):
         return [self.train(problem.part(slice(a, b)), settings, advance) for a, b in pairwise(edges)]
 
 
-def make_solver(backend: str, core: Any) -> Solver:
+def make_solver(backend: str, core: Any, threads: int | None = None) -> Solver:
     """The solver for a back end that `backends.choose` returned."""
     if backend == "cpu":
         from .cpu import CpuSolver
 
-        return CpuSolver()
+        return CpuSolver(threads)
     from ..cores.boards import resolve_core
     from ..cores.svm import SvmCore
     from .core import CoreSolver

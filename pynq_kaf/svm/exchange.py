@@ -1,0 +1,133 @@
+"""Fitted models in and out: from a model file or scikit-learn, and to LIBSVM's text format."""
+
+import os
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from ..checks import number, one_of, whole
+from ..files.atomic import replacing
+from .cpu import KINDS
+from .estimators import SVC
+from .model import MAX_DEGREE, Model, SupportVectorMachine
+from .solver import Kernel
+
+LIBSVM_KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
+
+
+def restore(cls: type[Model], saved: dict[str, Any], backend: str | None, core: Any) -> Model:
+    params = dict(saved["params"])
+    if isinstance(params["core"], dict):
+        from ..cores.svm import SvmCore
+
+        params["core"] = SvmCore(**params["core"])
+    model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
+    return _adopt_checked(model, Kernel(*saved["kernel"]), saved["bias"], saved["fitted"])
+
+
+def import_sklearn(model: Model, source: Any) -> Model:
+    classifies = isinstance(model, SVC)
+    wanted = (
+        hasattr(source, "classes_")
+        if classifies
+        else hasattr(source, "epsilon") and not hasattr(source, "offset_")
+    )
+    if not (wanted and hasattr(source, "dual_coef_") and hasattr(source, "_gamma")):
+        raise TypeError(
+            f"{source!r:.60} is not a fitted sklearn.svm.{type(model).__name__}; fit it first, or from a "
+            "pipeline or a search pass the SVM itself"
+        )
+    ours = model.get_params().keys() - {"probability"}
+    model.set_params(**{name: value for name, value in source.get_params().items() if name in ours})
+    if callable(source.kernel):
+        raise ValueError("a model with a kernel function cannot be imported; fit pynq_kaf's with that kernel")
+    kernel = Kernel(source.kernel, source._gamma, source.coef0, source.degree)
+    copied = [
+        "support_",
+        "n_support_",
+        "n_iter_",
+        "n_features_in_",
+        "feature_names_in_",
+        "shape_fit_",
+        "fit_status_",
+    ]
+    copied += ["classes_", "class_weight_"] if classifies else []
+    fitted = {name: copy(getattr(source, name)) for name in copied if hasattr(source, name)}
+    for name in ("support_vectors_", "dual_coef_"):
+        value = getattr(source, name)
+        fitted[name] = value.toarray() if hasattr(value, "toarray") else value.copy()
+    fitted.update(mean_=None, scale_=None, gap_=None, cycles_=None, backend_=None, solved_by_="scikit-learn")
+    return _adopt_checked(model, kernel, source.intercept_.copy(), fitted)
+
+
+def _adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, Any]) -> Model:
+    """The C library trusts a model's sizes, so those from outside are checked."""
+    kernel = Kernel(
+        one_of("kernel", kernel.kind, KINDS),
+        number("gamma", kernel.gamma),
+        number("coef0", kernel.coef0),
+        whole("degree", kernel.degree, 0, MAX_DEGREE),
+    )
+    counts, support = fitted["n_support_"], fitted["support_"]
+    size, features = len(support), whole("n_features_in_", fitted["n_features_in_"], 1)
+    classes = len(fitted["classes_"]) if isinstance(model, SVC) else 1
+    shapes = {
+        "support_vectors_": (0, 0) if kernel.kind == "precomputed" else (size, features),
+        "dual_coef_": (max(classes - 1, 1), size),
+        "intercept_": (max(classes * (classes - 1) // 2, 1),),
+    }
+    if fitted["mean_"] is not None or fitted["scale_"] is not None:
+        shapes.update(mean_=(features,), scale_=(features,))
+    fitted = {name: value for name, value in fitted.items() if name[-1] == "_" and name[0] != "_"}
+    fitted["intercept_"] = bias
+    for name, shape in shapes.items():
+        fitted[name] = values = np.ascontiguousarray(fitted[name], np.float64)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise ValueError(f"its {name} is not a finite array of shape {shape}")
+    whole_counts = counts.dtype.kind == "i" and counts.shape == (classes,) and counts.min() >= 0
+    if not whole_counts or sum(counts.tolist()) != size:
+        raise ValueError(f"its n_support_ does not share {size} support vectors among {classes} groups")
+    model._adopt(kernel, fitted.pop("intercept_"), fitted)
+    return model
+
+
+def export_libsvm(model: SupportVectorMachine, path: str | os.PathLike[str]) -> None:
+    if model._require_fit().kernel.kind == "precomputed":
+        raise ValueError(f"only a model with one of the kernels {', '.join(LIBSVM_KERNELS)} can be exported")
+    with replacing(path) as file:
+        file.writelines(f"{line}\n".encode() for line in _model_lines(model))
+        if model.mean_ is not None and model.scale_ is not None:
+            # svm-scale maps each feature's two given values to -1 and 1, and extends that line both ways.
+            ends = enumerate(zip(model.mean_ - model.scale_, model.mean_ + model.scale_), 1)
+            with replacing(f"{os.fspath(path)}.range") as ranges:
+                ranges.write(
+                    "".join(["x\n-1 1\n", *(f"{k} {_numbers(pair)}\n" for k, pair in ends)]).encode()
+                )
+
+
+def _model_lines(model: SupportVectorMachine) -> Iterator[str]:
+    machines, kernel = model._machines, model._machines.kernel
+    classes = model.classes_ if isinstance(model, SVC) else None
+    # LIBSVM's values are positive for a pair's first class. With two classes, ours are for the second.
+    sign = -1 if classes is not None and len(classes) == 2 else 1
+    yield f"svm_type {'epsilon_svr' if classes is None else 'c_svc'}"
+    yield f"kernel_type {LIBSVM_KERNELS[kernel.kind]}"
+    yield from (f"degree {kernel.degree}", f"gamma {kernel.gamma!r}", f"coef0 {kernel.coef0!r}")
+    yield f"nr_class {2 if classes is None else len(classes)}"
+    yield f"total_sv {len(machines.vectors)}"
+    yield f"rho {_numbers(-sign * machines.bias)}"
+    if classes is not None:
+        integers = classes.dtype.kind in "iuf" and all(
+            c == int(c) and abs(c) < 2**31 for c in classes.tolist()
+        )
+        yield f"label {_numbers(classes if integers else range(len(classes)))}"
+        yield f"nr_sv {_numbers(model.n_support_)}"
+    yield "SV"
+    for coef, vector in zip(sign * machines.coef.T, machines.vectors):
+        yield " ".join([_numbers(coef), *(f"{k}:{x!r}" for k, x in enumerate(vector.tolist(), 1) if x)])
+
+
+def _numbers(values: Iterable[Any]) -> str:
+    return " ".join(f"{value:.17g}" for value in values)

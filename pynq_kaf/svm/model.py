@@ -1,0 +1,259 @@
+"""What the classifier and the regressor share: parameters, the fitted model, and its evaluation."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import asdict, is_dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..backends import choose
+from ..checks import number, one_of, whole
+from ..errors import NotFittedError, RangeError
+from ..estimator import Estimator
+from ..progress import Progress
+from . import inputs
+from .cpu import KINDS
+from .exceptions import compatible
+from .fitting import Fit
+from .solver import Decisions, Kernel, Machines, Settings, make_solver
+
+Model = TypeVar("Model", bound="SupportVectorMachine")
+MAX_DEGREE = 1000
+REMEDY = "standardise the features with preprocess='auto', lower C"
+
+# Rows are predicted in chunks, for bounded memory and a prompt Ctrl-C.
+CHUNK_VALUES = 1 << 20
+CHUNK_OPERATIONS = 1 << 30
+
+
+class SupportVectorMachine(Estimator):
+    C: float
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    shrinking: bool
+    tol: float
+    cache_size: float
+    verbose: Any
+    max_iter: int
+    preprocess: str | None
+    second_order: bool
+    threads: int | None
+    backend: str
+    core: Any
+
+    support_: np.ndarray
+    support_vectors_: np.ndarray
+    n_support_: np.ndarray
+    dual_coef_: np.ndarray
+    intercept_: np.ndarray
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    mean_: np.ndarray | None
+    scale_: np.ndarray | None
+    n_iter_: Any
+    fit_status_: int
+    gap_: float | None
+    backend_: str | None
+    solved_by_: str
+    cycles_: int | None
+    _machines: Machines
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _threads(self) -> int | None:
+        return None if self.threads is None else whole("threads", self.threads, 1, 1024)
+
+    def _begin(self) -> Fit:
+        number("C", self.C, above=0)
+        max_iter = whole("max_iter", self.max_iter, -1, 2**62)
+        settings = Settings(
+            number("tol", self.tol, above=0),
+            None if max_iter < 0 else max_iter,
+            bool(self.second_order),
+            bool(self.shrinking),
+            int(number("cache_size", self.cache_size, above=0) * 2**20),
+        )
+        return Fit(self.backend, self.core, self._threads(), settings)
+
+    def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
+        """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""
+        given = samples = inputs.check_finite(inputs.as_dense(inputs.as_table(X)), "X")
+        kind = None if callable(self.kernel) else one_of("kernel", self.kernel, KINDS)
+        fitted: dict[str, Any] = {"n_features_in_": given.shape[1], "shape_fit_": given.shape}
+        fitted["mean_"] = fitted["scale_"] = None
+        if (names := inputs.feature_names(X)) is not None:
+            fitted["feature_names_in_"] = names
+        if one_of("preprocess", self.preprocess, ("auto", None)) and kind != "precomputed":
+            fitted["mean_"], fitted["scale_"] = inputs.standard_scale(given)
+            samples = _scaled(given, fitted["mean_"], fitted["scale_"])
+        if kind is None:
+            samples = self._call_kernel(samples, samples)
+        if kind in (None, "precomputed"):
+            inputs.check_symmetric(samples, "the precomputed kernel")
+            return given, Kernel("precomputed"), samples, fitted
+        degree, coef0 = whole("degree", self.degree, 0, MAX_DEGREE), number("coef0", self.coef0)
+        return given, Kernel(str(kind), self._find_gamma(samples), coef0, degree), samples, fitted
+
+    def _find_gamma(self, samples: np.ndarray) -> float:
+        if not isinstance(self.gamma, str):
+            return 0.0 if self.gamma == 0 else number("gamma", self.gamma, above=0)
+        if one_of("gamma", self.gamma, ("scale", "auto")) == "auto" or self.kernel == "linear":
+            return 1 / samples.shape[1]
+        with np.errstate(all="ignore"):
+            spread = samples.shape[1] * inputs.variance(samples)
+        if 1e-300 < spread < 1e300:
+            return 1 / spread
+        if samples.min() == samples.max():
+            return 1.0
+        raise RangeError("the squares of the features are beyond float64; use preprocess='auto'")
+
+    def _call_kernel(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        values = inputs.as_dense(inputs.as_table(self.kernel(rows, vectors)))
+        if values.shape != (len(rows), len(vectors)):
+            raise ValueError(f"kernel(A, B) has shape {values.shape}; it must be (len(A), len(B))")
+        return inputs.check_finite(values, "kernel(A, B)")
+
+    def _finish(
+        self, fit: Fit, kernel: Kernel, bias: np.ndarray, given: np.ndarray, fitted: dict[str, Any]
+    ) -> None:
+        fit.warn_of_trouble(REMEDY)
+        fitted["support_vectors_"] = (
+            np.empty((0, 0)) if self.kernel == "precomputed" else given[fitted["support_"]]
+        )
+        fitted.update(fit_status_=int(not fit.converged), gap_=fit.gap, cycles_=fit.cycles)
+        fitted.update(backend_=fit.backend, solved_by_=fit.solved_by)
+        self._adopt(kernel, bias, fitted)
+        if self.verbose:
+            print(
+                f"{np.sum(self.n_iter_)} iterations, {len(self.support_)} support vectors, gap {fit.gap:.3g}"
+            )
+
+    def _adopt(self, kernel: Kernel, bias: np.ndarray, fitted: dict[str, Any]) -> None:
+        """Replace the fitted model in one step. `kernel` and `bias` apply to the scaled features."""
+        vectors = _scaled(fitted["support_vectors_"], fitted["mean_"], fitted["scale_"])
+        counts = fitted["n_support_"].astype(np.int64) if len(fitted["n_support_"]) > 2 else None
+        machines = Machines(kernel, vectors, fitted["dual_coef_"], bias, counts)
+        if kernel.kind == "linear" and fitted["scale_"] is not None:
+            bias = bias - machines.weights() @ (fitted["mean_"] / fitted["scale_"])
+        for name in self._fitted():
+            delattr(self, name)
+        vars(self).update(fitted, intercept_=bias, _machines=machines)
+
+    def _fitted(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name[-1] == "_" and name[0] != "_"}
+
+    def _require_fit(self) -> Machines:
+        if not hasattr(self, "_machines"):
+            raise compatible(NotFittedError)(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._machines
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The linear kernel's weights, one row for each decision function."""
+        machines = self._require_fit()
+        if machines.kernel.kind != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return machines.weights() / (1 if self.scale_ is None else self.scale_)
+
+    def _as_features(self, X: Any) -> Any:
+        known = getattr(self, "feature_names_in_", None)
+        names = None if known is None else inputs.feature_names(X)
+        if known is not None and names is not None and not np.array_equal(names, known):
+            if absent := sorted(set(known) - set(names)):
+                raise ValueError(f"X lacks the column {absent[0]!r}, which the model was fitted with")
+            X = X[list(known)]
+        table = inputs.as_table(X)
+        if table.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return table
+
+    def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> Decisions:
+        """`reduce` of the decision values, a chunk of rows at a time."""
+        machines, table = self._require_fit(), self._as_features(X)
+        solver = make_solver(choose(self.backend, "svm"), self.core, self._threads())
+        (count, width), precomputed = table.shape, machines.kernel.kind == "precomputed"
+        terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]
+        widest = max(width, len(machines.bias), terms if callable(self.kernel) else 0)
+        step = max(min(CHUNK_VALUES // widest, CHUNK_OPERATIONS // (terms * (width + 16) + 1)) // 64 * 64, 64)
+        parts, cycles, host_rows = [], None, 0
+        with Progress("predicting", count, "rows") as progress:
+            for first in range(0, count, step):
+                rows = inputs.check_finite(inputs.as_dense(table[first : first + step]), "X", first)
+                rows = _scaled(rows, self.mean_, self.scale_)
+                found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows)
+                if not math.isfinite(np.abs(found.values).max()):
+                    row = first + np.isfinite(found.values).all(axis=1).argmin()
+                    raise RangeError(f"row {row} of X overflows float64 in the kernel; check its values")
+                parts.append(reduce(found.values))
+                host_rows += found.host_rows
+                cycles = None if found.cycles is None else (cycles or 0) + found.cycles
+                progress.advance(len(rows))
+        return Decisions(parts[0] if len(parts) == 1 else np.concatenate(parts), cycles, host_rows)
+
+    def _from_kernel(self, rows: np.ndarray) -> Decisions:
+        machines = self._machines
+        called = callable(self.kernel) and len(self.support_)
+        values = self._call_kernel(rows, machines.vectors) if called else rows[:, self.support_]
+        return Decisions(machines.combine(values.T).T + machines.bias, host_rows=len(rows))
+
+    def _predict(self, X: Any) -> Decisions:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._predict(X).values
+
+    @classmethod
+    def from_sklearn(cls: type[Model], model: Any, backend: str = "auto", core: Any = None) -> Model:
+        """A copy of a fitted scikit-learn estimator of the same name, which predicts on `backend`."""
+        from .exchange import import_sklearn
+
+        return import_sklearn(cls(backend=backend, core=core), model)  # type: ignore[call-arg]
+
+    def export_libsvm(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `svm-predict`. Any scaling goes to `path` + ".range", for `svm-scale -r`."""
+        from .exchange import export_libsvm
+
+        export_libsvm(self, path)
+
+    def _export(self) -> dict[str, Any]:
+        machines, params = self._require_fit(), self.get_params()
+        if is_dataclass(self.core):
+            params["core"] = asdict(params["core"])
+        params["random_state"] = None  # it has no effect, and may be an object
+        return {
+            "params": {name: params[name] for name in self.get_params()},
+            "kernel": list(machines.kernel),
+            "bias": machines.bias,
+            "fitted": self._fitted(),
+        }
+
+    @classmethod
+    def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> Estimator:
+        from .exchange import restore
+
+        return restore(cls, saved, backend, core)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_machines")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags  # only scikit-learn calls this
+
+        accepted = InputTags(sparse=True, pairwise=self.kernel == "precomputed")
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=accepted)
+
+
+def _scaled(rows: np.ndarray, mean: np.ndarray | None, scale: np.ndarray | None) -> np.ndarray:
+    if mean is None or scale is None:
+        return rows
+    scaled = rows - mean
+    scaled /= scale
+    return scaled

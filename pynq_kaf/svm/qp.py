@@ -1,0 +1,181 @@
+"""Convex quadratic programs with a box and at most one equality, on the SVM's solver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..checks import number, whole
+from ..files import as_numbers
+from .fitting import Fit
+from .inputs import check_finite, check_symmetric
+from .solver import Kernel, Problem, Settings
+
+# The solver needs a finite box. A wider one is cut to REACH natural steps, and widened while that binds.
+REACH = 1e3
+UNBOUNDED_REACH = 1e12
+CONVEXITY_SLACK = 1e-9  # a negative eigenvalue up to this share of the diagonal is taken for rounding
+
+
+@dataclass(frozen=True, eq=False)
+class QpResult:
+    x: np.ndarray
+    objective: float
+    multiplier: float | None  # of the equality: Px + q + multiplier * A is 0 where x is off its bounds
+    converged: bool
+    iterations: int
+    backend: str
+    solved_by: str  # "cpu", "core", or "host" if the CPU had to finish the core's work
+    cycles: int | None
+
+
+def solve_qp(
+    P: Any,
+    q: Any,
+    *,
+    lb: Any = None,
+    ub: Any = None,
+    A: Any = None,
+    b: Any = None,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    threads: int | None = None,
+    backend: str = "auto",
+    core: Any = None,
+) -> QpResult:
+    """Minimise x'Px / 2 + q'x, with lb <= x <= ub and, if A is given, A.x = b.
+
+    P is symmetric and positive semidefinite. A bound may be one number, or infinite. A is one row with no
+    zero in it. `tol` is the KKT gap at which to stop, as a share of the starting gradient.
+    """
+    P = _as_convex(P)
+    q, lb, ub = check_finite(_vector(q, "q", len(P)), "q"), *_box(lb, ub, len(P))
+    units, total = _equality(A, b, P)
+
+    # In u = units * x, the equality is sum(u) = total.
+    matrix, linear = P / units, q / units
+    matrix /= units[:, None]
+    lower, upper = np.sort([lb * units, ub * units], axis=0)
+    u = _feasible_point(lower, upper, total)
+    slope = max(np.abs(linear).max(), np.abs(matrix @ u).max()) or 1.0
+    cap = None if max_iter is None else whole("max_iter", max_iter, 0, 2**62)
+    threads = None if threads is None else whole("threads", threads, 1, 1024)
+    fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap))
+    with fit:
+        natural_step = max(slope / (matrix.diagonal().max() or slope), np.abs(u).max())
+        reach = REACH * natural_step
+        while True:
+            low, high = np.maximum(lower, u - reach), np.minimum(upper, u + reach)
+            u = _solve_in_box(fit, matrix, linear, low, high, u, constrained=total is not None)
+            cut_low, cut_high = (u == low) & (low > lower), (u == high) & (high < upper)
+            if not (fit.converged and (cut_low | cut_high).any()):
+                break
+            if (
+                reach >= UNBOUNDED_REACH * natural_step
+                and np.isinf([*lower[cut_low], *upper[cut_high]]).any()
+            ):
+                raise ValueError(
+                    "the objective has no minimum: it falls without limit; give finite lb and ub"
+                )
+            reach *= REACH
+    fit.warn_of_trouble("scale the variables to similar sizes")
+
+    x = np.clip(u / units, lb, ub)
+    x = np.where(u == lb * units, lb, np.where(u == ub * units, ub, x))
+    return QpResult(
+        x,
+        float(x @ (P @ x / 2 + q)),
+        None if total is None else fit.solutions[-1].bias,
+        fit.converged,
+        sum(solution.iterations for solution in fit.solutions),
+        fit.backend,
+        fit.solved_by,
+        fit.cycles,
+    )
+
+
+def _solve_in_box(
+    fit: Fit,
+    matrix: np.ndarray,
+    linear: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    u: np.ndarray,
+    constrained: bool,
+) -> np.ndarray:
+    size, linear, width, start = len(u), linear + matrix @ low, high - low, u - low
+    if (
+        not constrained
+    ):  # one more variable, which costs nothing and cannot reach its bounds, takes up the sum
+        slack = width.sum() or 1.0
+        bordered = np.zeros((size + 1, size + 1))
+        bordered[:size, :size] = matrix
+        matrix, linear = bordered, np.append(linear, 0)
+        width, start = np.append(width, 4 * slack), np.append(start, 2 * slack)
+    rows = np.arange(len(start), dtype=np.int64)
+    moved = fit.solve(
+        Problem(Kernel("precomputed"), matrix, rows, linear, np.zeros(len(rows)), width, start)
+    )[:size]
+    return np.where(moved == width[:size], high, np.minimum(low + moved, high))
+
+
+def _as_convex(P: Any) -> np.ndarray:
+    P = np.ascontiguousarray(as_numbers(P.toarray() if hasattr(P, "toarray") else P, "P"), np.float64)
+    if not P.size:
+        raise ValueError("P is empty; give at least one variable")
+    check_symmetric(check_finite(P, "P"), "P")
+    shifted, diagonal = P.copy(), np.abs(P.diagonal())
+    shifted.flat[:: len(P) + 1] += CONVEXITY_SLACK * (diagonal + 1e-6 * diagonal.max()) + 1e-300
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "P is not positive semidefinite, so the problem is not convex; if rounding is the cause, add a "
+            "small multiple of the identity"
+        ) from None
+    return P
+
+
+def _vector(values: Any, name: str, size: int) -> np.ndarray:
+    vector = as_numbers(values, name).astype(np.float64)
+    if vector.shape not in ((), (size,), (size, 1), (1, size)):
+        raise ValueError(f"{name} has shape {vector.shape}; give one number for each of P's {size} rows")
+    return vector.ravel() if vector.ndim else np.full(size, vector)
+
+
+def _box(lb: Any, ub: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+    lb, ub = (
+        _vector(-np.inf if lb is None else lb, "lb", size),
+        _vector(np.inf if ub is None else ub, "ub", size),
+    )
+    for i in np.flatnonzero(~((lb <= ub) & (lb < np.inf) & (ub > -np.inf)))[:1]:
+        raise ValueError(
+            f"no x[{i}] lies between lb = {lb[i]} and ub = {ub[i]}; use an infinity for no bound"
+        )
+    return lb, ub
+
+
+def _equality(A: Any, b: Any, P: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """Each variable's unit, and their sum. Without an equality, the units give P a diagonal of 1."""
+    if A is None and b is None:
+        return np.sqrt(np.where(P.diagonal() > 0, P.diagonal(), 1)), None
+    if A is None or b is None or np.size(b) != 1:
+        raise ValueError(
+            "give both A and b, as one row and one number: the solver takes at most one equality"
+        )
+    row = check_finite(_vector(A, "A", len(P)), "A")
+    if not row.all():
+        raise ValueError(f"A[{np.abs(row).argmin()}] is 0; the solver's equality must involve every variable")
+    return row, number("b", as_numbers(b, "b").item())
+
+
+def _feasible_point(lower: np.ndarray, upper: np.ndarray, total: float | None) -> np.ndarray:
+    u = np.clip(0, lower, upper)
+    lacking = 0.0 if total is None else total - u.sum()
+    room = np.minimum(upper - u if lacking > 0 else u - lower, abs(lacking))
+    if abs(lacking) - room.sum() > 1e-12 * (np.abs(u).sum() + abs(lacking)):
+        raise ValueError(
+            f"the problem is infeasible: within the box, A.x runs from {lower.sum():g} to {upper.sum():g}, "
+            f"and b is {total:g}"
+        )
+    return np.clip(u + lacking * room / room.sum(), lower, upper) if room.any() else u
