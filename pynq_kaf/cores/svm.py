@@ -33,8 +33,9 @@ class Command(IntEnum):
     LOAD_MATRIX = 1
     LOAD_STATE = 2
     TRAIN = 3
-    READ_STATE = 4
-    DECIDE = 5
+    DECIDE = 4
+    READ_POSITIONS = 5
+    READ_GRADIENTS = 6
 
 
 class Outcome(IntEnum):

@@ -52,8 +52,10 @@ class Device(ABC):
         """Make up to `limit` iterations. The next call goes on as if there had been no pause."""
 
     @abstractmethod
-    def read_state(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions and the gradients."""
+    def positions(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def gradients(self) -> np.ndarray: ...
 
     @abstractmethod
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:

@@ -50,8 +50,11 @@ class Emulator(Device):
         report = lib.kaf_core_train(self._model, tolerance, limit, second_order)
         return Report(Outcome(report.outcome), report.iterations, report.bias)
 
-    def read_state(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._arrays["position"].copy(), self._arrays["gradient"].copy()
+    def positions(self) -> np.ndarray:
+        return self._arrays["position"].copy()
+
+    def gradients(self) -> np.ndarray:
+        return self._arrays["gradient"].copy()
 
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:
         values = np.empty(len(rows), np.int64)

@@ -120,7 +120,7 @@ class Training:
             if self._advance:
                 self._advance(report.iterations)
             if report.outcome != Outcome.CAP or self.iterations >= self._cap:
-                self.position[chunk] = self.device.read_state()[0]
+                self.position[chunk] = self.device.positions()
                 return report
             self._slice = min(2 * self._slice, LONGEST_SLICE)
 
