@@ -13,7 +13,9 @@ from .. import __version__
 from ..errors import BackendError, DivergenceError, HardwareError
 
 # Each subcommand and its line in `pynq-kaf --help`. Only the one in use is imported.
-COMMANDS: dict[str, str] = {
+COMMANDS = {
+    "run": "forecast the series in a file, or classify its rows",
+    "demo": "learn a chaotic series on the board or a simulated one, and plot it",
     "synth": "area and logic depth of a core, from open tools",
 }
 

@@ -1,0 +1,133 @@
+import csv
+import inspect
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import pynq_kaf
+from pynq_kaf import api, cli, datasets
+from pynq_kaf.cli.keywords import KEYWORDS
+from pynq_kaf.files import write_columns
+
+SERIES = datasets.mackey_glass(800)
+DAYS = np.datetime_as_string(np.datetime64("2020-01-01") + np.arange(len(SERIES)))
+PNG = b"\x89PNG"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds flow.csv, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    write_columns("flow.csv", {"day": DAYS, "flow": SERIES})
+    return lambda line: (cli.main(shlex.split(line)), *capsys.readouterr())
+
+
+def test_options_are_the_keywords(command):
+    options = "--taps 4 --gamma 2 --eta .3 --mu0 0.8 --delay 2,3 --preprocess None --algorithm MDKNLMS"
+    keywords = {"taps": 4, "gamma": 2, "eta": 0.3, "mu0": 0.8, "delay": (2, 3), "preprocess": None}
+    expected = pynq_kaf.run(SERIES, algorithm="mdknlms", max_size=9, **keywords)
+    for spelling in ("--max-size 9", "--max_size=9"):
+        status, output, _ = command(f"run flow.csv {options} {spelling} --json")
+        assert (status, json.loads(output)["mse"], json.loads(output)["size"]) == (0, expected.mse, 9)
+
+
+def test_every_parameter_of_the_filter_has_an_option():
+    assert set(inspect.signature(pynq_kaf.KNLMS).parameters) - set(KEYWORDS) == {"variant"}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_the_printed_command_has_the_chosen_parameters(command, backend):
+    first = json.loads(command(f"run flow.csv --backend {backend} --json")[1])
+    printed = command(f"run flow.csv --backend {backend}")[1].rpartition("pynq-kaf ")[2]
+    again = json.loads(command(printed + " --json")[1])
+    assert "--gamma" in printed and again["params"] == first["params"]
+    assert again["mse"] == pytest.approx(first["mse"], rel=0.05)
+
+
+def test_results_are_saved_beside_their_dates(command, tmp_path):
+    write_columns("flow.csv", {"day": DAYS[::-1], "flow": SERIES[::-1]})
+    status, output, _ = command("run flow.csv --output out.csv --plot out.png --save model.npz")
+    assert status == 0 and "newest first" in output
+    expected = pynq_kaf.run(SERIES)
+    with open("out.csv") as file:
+        header, *rows = csv.reader(file)
+    assert (header, [row[0] for row in rows]) == (["day", "flow", "prediction"], DAYS.tolist())
+    assert [float(cell) for cell in rows[-1][1:]] == [SERIES[-1], expected.predictions[-1]]
+    assert pynq_kaf.load("model.npz").weights_.tolist() == expected.model.weights_.tolist()
+    assert (tmp_path / "out.png").read_bytes().startswith(PNG)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("--output ./flow.csv", "would overwrite the input"),
+        ("--save link", "would overwrite the input"),
+        ("--output a.npy --save a.npy", "both name a.npy"),
+        ("--output nowhere/a.csv", "no folder nowhere"),
+        ("--output .", "name of a file"),
+        ("--output a.xlsx --save a.npz", "as .xlsx"),
+        ("--plot flow", "end the name in"),
+        ("--column rain", "set --column to a name"),
+        ("--label 2", "add --algorithm svc"),
+        ("--taps many", "taps is 'many'"),
+        ("--backend gpu", "backend is 'gpu'"),
+    ],
+)
+def test_a_bad_request_is_one_line_and_changes_nothing(command, tmp_path, options, message):
+    (tmp_path / "link").symlink_to("flow.csv")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, output, errors = command(f"run flow.csv {options}")
+    assert (status, output, errors.count("\n")) == (2, "", 1) and message in errors
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "error, status, line",
+    [
+        (KeyboardInterrupt(), 130, "interrupted"),
+        (pynq_kaf.HardwareError("the DMA stalled"), 1, "the DMA stalled"),
+        (pynq_kaf.DivergenceError("try eta=0.1"), 1, "try --eta 0.1"),
+        (pynq_kaf.BackendError("no Verilator"), 3, "no Verilator"),
+        (FileNotFoundError(2, "No such file", "a.csv"), 2, "a.csv: No such file"),
+    ],
+)
+def test_each_failure_has_its_exit_status(command, monkeypatch, error, status, line):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(api, "run", fail)
+    assert command("run flow.csv") == (status, "", f"pynq-kaf: {line}\n")
+
+
+@pytest.mark.parametrize(
+    "line, unwanted", [("run --help", "numpy"), ("run flow.csv", "matplotlib|scipy|amaranth|pynq|pandas")]
+)
+def test_a_command_imports_only_what_it_needs(command, line, unwanted):
+    process = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "pynq_kaf", *line.split()], capture_output=True, text=True
+    )
+    imported = {row.rpartition("|")[2].strip() for row in process.stderr.splitlines()}
+    assert process.returncode == 0 and "argparse" in imported
+    assert not imported & set(unwanted.split("|"))
+
+
+def test_the_demo_without_gateware_claims_no_check(command, tmp_path):
+    status, output, _ = command("demo --backend emulator")
+    assert status == 0 and "nothing to check" in output and "bit for bit" not in output
+    assert (tmp_path / "pynq-kaf-demo.png").read_bytes().startswith(PNG)
+
+
+def test_the_demo_fails_on_one_wrong_bit(command, monkeypatch):
+    def faulty_board(series, backend, run=api.run, **options):
+        result = run(series, backend="emulator", **options)
+        if backend == "sim":
+            result.predictions[-1] = np.nextafter(result.predictions[-1], 9)
+        return result
+
+    monkeypatch.setattr(api, "run", faulty_board)
+    status, _, errors = command("demo")
+    assert status == 1 and "differ in their predictions" in errors
