@@ -24,7 +24,7 @@ class Processor:
     memory_bytes: int
     addresses: dict[str, int]
     port_bits_key: str
-    requested_mhz_key: str
+    clock_config: dict[str, str]  # asks for a clock, given its {mhz} and the PLL's {divisor}
     timed_mhz_key: str
     enable_key: str  # these two take the clock's number
     divisor_key: str
@@ -38,6 +38,12 @@ PROCESSORS = {
             "PCW_USE_S_AXI_HP0": 1,
             "PCW_CRYSTAL_PERIPHERAL_FREQMHZ": 50,
             "PCW_FCLK0_PERIPHERAL_CLKSRC": "IO PLL",
+            # The PLLs as the SD image sets them. Left alone, Vivado would assume others.
+            "PCW_OVERRIDE_BASIC_CLOCK": 1,
+            "PCW_ARMPLL_CTRL_FBDIV": 26,
+            "PCW_DDRPLL_CTRL_FBDIV": 21,
+            "PCW_IOPLL_CTRL_FBDIV": 20,
+            "PCW_FCLK0_PERIPHERAL_DIVISOR1": 1,
         },
         clock="FCLK_CLK0",
         reset="FCLK_RESET0_N",
@@ -48,7 +54,7 @@ PROCESSORS = {
         memory_bytes=512 << 20,
         addresses={"dma": 0x4040_0000, "core": 0x43C0_0000},
         port_bits_key="PCW_S_AXI_HP0_DATA_WIDTH",
-        requested_mhz_key="PCW_FPGA0_PERIPHERAL_FREQMHZ",
+        clock_config={"PCW_FPGA0_PERIPHERAL_FREQMHZ": "{mhz}", "PCW_FCLK0_PERIPHERAL_DIVISOR0": "{divisor}"},
         timed_mhz_key="PCW_ACT_FPGA0_PERIPHERAL_FREQMHZ",
         enable_key="PCW_FPGA_FCLK{}_ENABLE",
         divisor_key="PCW_FCLK{}_PERIPHERAL_DIVISOR",
@@ -72,7 +78,7 @@ PROCESSORS = {
         memory_bytes=2 << 30,
         addresses={"dma": 0xA000_0000, "core": 0xA001_0000},
         port_bits_key="PSU__SAXIGP2__DATA_WIDTH",
-        requested_mhz_key="PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ",
+        clock_config={"PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ": "{mhz}"},
         timed_mhz_key="PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ",
         enable_key="PSU__FPGA_PL{}_ENABLE",
         divisor_key="PSU__CRL_APB__PL{}_REF_CTRL__DIVISOR",

@@ -35,7 +35,8 @@ def how_to_build(core: Core) -> str:
     )
 
 
-def check_pair(bitstream: Path, way_out: str) -> None:
+def check_pair(bitstream: Path, way_out: str) -> bool:
+    """Refuse a missing file, or two from different builds. Gives whether the .hwh has a build's note."""
     hwh = bitstream.with_suffix(".hwh")
     for path in (bitstream, hwh):
         if not path.is_file():
@@ -44,3 +45,4 @@ def check_pair(bitstream: Path, way_out: str) -> None:
         with bitstream.open("rb") as file:
             if file.read(PAIRING_BYTES).hex().encode() != note[1]:
                 raise BackendError(f"{hwh} is from another build than {bitstream.name}; {way_out}")
+    return bool(note)

@@ -1,8 +1,9 @@
 """Places and routes a core on a Lattice ECP5-85F, as a relative measure of clock rate."""
 
 import json
+import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
@@ -74,10 +75,15 @@ def route(source: Core | Design, seeds: Iterable[int] = (1, 2, 3)) -> Routed:
             for seed, report in reports.items()
         },
         {kind: (n["used"], n["available"]) for kind, n in last["utilization"].items() if n["used"]},
-        [
-            f"{step['delay']:5.2f} ns {step['type']:<9}{step.get('net', step['to']['cell'])}"
-            for path in clocked
-            for step in path["path"]
-            if step["delay"]
-        ],
+        [line for path in clocked for line in _describe(path["path"])],
     )
+
+
+def _describe(steps: list[dict[str, Any]]) -> Iterator[str]:
+    """A line for each net between slices, named without the cells that Yosys strings on to a name."""
+    nanoseconds = 0.0
+    for step in steps:
+        nanoseconds += step["delay"]
+        if step is steps[-1] or ("net" in step and step["delay"]):
+            name = re.split(r"_(?:TRELLIS|LUT4|CCU2C|PFUMX|L6MUX21)", step.get("net", step["to"]["cell"]))[0]
+            yield f"{nanoseconds:5.2f} ns {step['type']:<8}{step['delay']:5.2f} near {name}"
