@@ -6,7 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..checks import whole
 from .base import Core
+from .filter_stream import HEADER
 from .registers import Register
 
 AUTO = -1  # a field that follows from the others
@@ -86,9 +88,18 @@ class FilterCore(Core):
     square_rams: int = 6
     square_multipliers: int = 1
 
+    scales_inputs: ClassVar[bool] = True  # by `gamma`, once for all entries
     GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
     GAMMA_SHIFT: ClassVar[int] = 25
     ETA_FRACTION: ClassVar[int] = 16
+    _CONSTANTS: ClassVar[tuple[str, ...]] = (
+        "entries",
+        "features",
+        "max_delay",
+        "full_rate_delay",
+        "correction_terms",
+        *(name for name in _LIMITS if name.endswith(("_bits", "_fraction"))),
+    )
 
     def __post_init__(self) -> None:
         self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
@@ -106,9 +117,7 @@ class FilterCore(Core):
 
     def _check_limits(self, limits: dict[str, tuple[int, int]], reason: str = "") -> None:
         for name, (low, high) in limits.items():
-            value = getattr(self, name)
-            if type(value) is not int or not low <= value <= high:
-                raise ValueError(f"{name} must be a whole number from {low} to {high}{reason}, not {value!r}")
+            object.__setattr__(self, name, whole(name + reason, getattr(self, name), low, high))
 
     def _check_formats(self) -> None:
         update_fraction = self.kernel_fraction + self.step_fraction
@@ -124,7 +133,7 @@ class FilterCore(Core):
             "term_fraction": (self.gain_fraction + 2 * self.level_fraction, "gain_fraction"),
         }
         for name, (high, others) in at_most.items():
-            self._check_limits({name: (_LIMITS[name][0], high)}, f" with this {others}")
+            self._check_limits({name: (_LIMITS[name][0], high)}, f", given {others},")
         # A distance that saturates must be one at which the kernel has already vanished.
         tail = 15 << self.exponential_bits - 4
         for name, table in ("kernel_fraction", self.kernel_table), ("norm_fraction", self.norm_table):
@@ -183,6 +192,11 @@ class FilterCore(Core):
         return max(self.weight_bits + self.weight_shift, self.step_bits + self.kernel_fraction) + 1
 
     @property
+    def history_bits(self) -> int:
+        """The width of a kernel value in the correction terms' history."""
+        return self.kernel_bits if self.exact_terms else (len(self.coarse_levels) - 1).bit_length()
+
+    @property
     def level_fraction(self) -> int:
         return self.kernel_fraction if self.exact_terms else self.coarse_fraction
 
@@ -213,8 +227,55 @@ class FilterCore(Core):
         """Kernel codes as the correction terms see them, with `level_fraction` bits below the point."""
         return kernels if self.exact_terms else np.array(self.coarse_levels)[self.coarse_index(kernels)]
 
+    def history_codes(self, kernels: np.ndarray) -> np.ndarray:
+        """Kernel codes as the gateware holds them: unless terms are exact, with the coarse index above."""
+        return kernels if self.exact_terms else kernels | self.coarse_index(kernels) << self.kernel_bits
+
     def datapath_registers(self) -> list[Register]:
-        return []
+        delay_bits = self.max_delay.bit_length()
+        size_bits = self.entries.bit_length()
+
+        def setting(name: str, meaning: str, width: int, value: int = 0, signed: bool = False) -> Register:
+            return Register(name, "setting", meaning, width, value, signed)
+
+        return [
+            *(
+                Register(name, "constant", "As in the description", 16, getattr(self, name), signed=True)
+                for name in self._CONSTANTS
+            ),
+            setting("active_features", "Features in use", self.features.bit_length(), self.features),
+            setting("max_size", "Entries that the dictionary may take", size_bits, self.entries),
+            setting("dictionary_delay", "Rows until a new entry is seen", delay_bits, 1),
+            setting("weight_delay", "Rows until an update is applied", delay_bits, 1),
+            setting("guard", "Fewest rows from one admission to the next", delay_bits, 1),
+            setting("terms", "Bit i - 1 enables the term for i rows back", max(1, self.correction_terms)),
+            setting("replace", "Replace stale entries of a full dictionary", 1),
+            setting("difference_inputs", "Taps hold differences of samples", 1),
+            setting("difference_target", "Learn the target less the newest sample", 1),
+            setting("skip_gaps", "Predict NaN for a row that is not finite", 1),
+            setting("saturate_inputs", "Clip an input that is out of range", 1),
+            setting("saturate_targets", "Clip a target that is out of range", 1),
+            setting("input_exponent", "Inputs count in units of 2 ** this", 8, signed=True),
+            setting("input_offset", "Subtracted from inputs", self.raw_bits, signed=True),
+            setting("target_exponent", "Targets count in units of 2 ** this", 8, signed=True),
+            setting("target_offset", "Subtracted from targets", self.raw_bits, signed=True),
+            *(setting(name, *described) for name, described in self._parameter_registers().items()),
+            Register("size", "status", "Entries in the dictionary", size_bits),
+            Register("replacements", "status", "Entries replaced"),
+            Register("skipped", "status", "Rows skipped"),
+            Register("halt", "status", "Why the core halted, or 0", 3),
+            Register("halt_index", "status", "The row of its packet at which it halted", HEADER["rows"]),
+        ]
+
+    def _parameter_registers(self) -> dict[str, tuple[str, int]]:
+        """The meaning and width of each of the filter's own parameters."""
+        return {
+            "gamma": ("Inputs are multiplied by this over 2 ** 25", self.GAMMA_BITS),
+            "eta": ("Step size, times 2 ** 16", self.ETA_FRACTION + 1),
+            "eps": ("Regularisation, times 2 ** norm_fraction", self.norm_fraction + 8),
+            "mu0": ("A row this near an entry is not admitted", self.distance_bits),
+            "clip": ("Largest error that is learned in full", self.error_bits - 1),
+        }
 
 
 def _codes(values: np.ndarray, fraction: int) -> np.ndarray:
