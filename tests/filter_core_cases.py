@@ -77,7 +77,9 @@ def random_rows(core, schedule, rng):
         series, unit = (series * 4096).astype(np.int16), 4096
     else:
         series[rng.integers(0, 400, 4)] = rng.choice([np.nan, -np.inf, 1e30, -200, 20, 1e-42, 0], 4)
-    return laid_out(series, schedule, ["vectors", "pairs", 1, 1, 3, core.max_delay, 40][rng.integers(7)]), unit
+    return laid_out(
+        series, schedule, ["vectors", "pairs", 1, 1, 3, core.max_delay, 40][rng.integers(7)]
+    ), unit
 
 
 def assert_same_life(hardware, emulator, rows, rng):

@@ -64,7 +64,9 @@ class SecondChance:
         return {Word.USED: used} | {word: Timed(value, used.time) for word, value in counters.items()}
 
 
-def guard(p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time: int, learned: Value) -> Signal:
+def guard(
+    p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time: int, learned: Value
+) -> Signal:
     """The number of rows that may not yet be admitted. Whoever admits one reloads it."""
     m, left = p.m, Signal(range(core.max_delay + 1), name="guard_left")
     with m.If(sets(p, ops, token["age"], time, Counter.GUARD_LEFT)):

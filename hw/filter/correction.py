@@ -55,7 +55,9 @@ def window(m: Module, value: Value, push: Value, length: int) -> list[Signal]:
     return held
 
 
-def coefficients(p: Pipeline, core: FilterCore, regs: Any, ops: Ops, gain: Timed, sums: list[Timed]) -> list[Timed]:
+def coefficients(
+    p: Pipeline, core: FilterCore, regs: Any, ops: Ops, gain: Timed, sums: list[Timed]
+) -> list[Timed]:
     """How much of each earlier row's error has already been corrected for this row."""
     time = max([gain.time, *(total.time for total in sums)])
     gains = window(p.m, p.at(gain, time), ops.when(time, Op.LEARN, Op.GAIN), len(sums))
@@ -74,7 +76,9 @@ def earliest_error(terms: list[Timed]) -> int:
     return max((term.time + min(i, OLD_TERMS_AHEAD) for i, term in enumerate(terms)), default=0)
 
 
-def corrected_error(p: Pipeline, core: FilterCore, ops: Ops, terms: list[Timed], miss: Timed, data: Timed) -> Timed:
+def corrected_error(
+    p: Pipeline, core: FilterCore, ops: Ops, terms: list[Timed], miss: Timed, data: Timed
+) -> Timed:
     """`-miss - sum(terms[i] * errors[i])`, at full width and two stages later, where `errors` are its own.
 
     The recursion is in transposed form, so that the one-clock loop has a single narrow product in it.
@@ -100,7 +104,9 @@ def corrected_error(p: Pipeline, core: FilterCore, ops: Ops, terms: list[Timed],
     # The running total is the complement of the scaled error, so that every product is added.
     first = max(LOGIC_TERMS, min(len(terms), OLD_TERMS_AHEAD + 1)) - 1
     loaded = Mux(ops.when(now - first - 1, Op.ERROR), p.at(data, now - first - 1), 0)
-    parts: list[Value] = [Cat(Const(half(fraction), fraction), p.register(~wrap(loaded, error_shape))).as_signed()]
+    parts: list[Value] = [
+        Cat(Const(half(fraction), fraction), p.register(~wrap(loaded, error_shape))).as_signed()
+    ]
     for ahead in range(first, -1, -1):
         starting = [i for i in range(len(terms)) if min(i, OLD_TERMS_AHEAD) == ahead]
         factors = [(p.at(terms[i], now - ahead), errors[i]) for i in starting]

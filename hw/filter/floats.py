@@ -33,13 +33,15 @@ def to_integer(p: Pipeline, word: Timed, int16: Value, exponent: Value, bits: in
 
     large = p.step(lambda v: v[bits:].any() | v[:bits].all(), twice)
     twice = twice.map(lambda v: v[:bits])
-    flipped = p.step(lambda v, over, sign: Mux(over, 2**bits - 2, v) ^ sign.replicate(bits), twice, large, negative)
+    flipped = p.step(
+        lambda v, over, sign: Mux(over, 2**bits - 2, v) ^ sign.replicate(bits), twice, large, negative
+    )
     value = p.step(lambda v, sign: wrap(Cat(v[1:], sign) + v[0], signed(bits)), flipped, negative)
     return Raw(value, p.delay(not_finite, value.time), p.delay(large, value.time))
 
 
 def to_float(p: Pipeline, number: Timed, exponent: Value) -> Timed:
-    """The float32 nearest to a signed integer times `2 ** exponent`, which must not leave the normal range."""
+    """The float32 nearest to a signed integer times `2 ** exponent`, which must be in the normal range."""
     bits = len(number.value)
     negative = number.map(lambda v: v[-1])
     magnitude = p.step(lambda v: ((v ^ v[-1].replicate(bits)) + v[-1])[:bits], number)

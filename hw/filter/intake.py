@@ -93,7 +93,9 @@ def _feature(p: Pipeline, core: FilterCore, regs: Any, sample: Raw, shift: Timed
     )
 
 
-def _target(p: Pipeline, core: FilterCore, regs: Any, newest: Raw, target: Raw, frozen: Value) -> tuple[Timed, Raw]:
+def _target(
+    p: Pipeline, core: FilterCore, regs: Any, newest: Raw, target: Raw, frozen: Value
+) -> tuple[Timed, Raw]:
     """What the output adds back, and the target less that."""
     relative, shape = regs.difference_target, signed(core.target_bits)
     base = p.step(lambda v: Mux(relative, v, regs.target_offset), newest.value)

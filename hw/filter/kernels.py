@@ -43,7 +43,9 @@ class KernelPair(wiring.Component):
                 "fresh": In(1),  # at `mask_time`: the chosen entry was made from this row
                 "threshold": In(core.distance_bits),  # mu0, with the bias that distances carry
                 "hits": Out(count),
-                "words": Out(data.StructLayout({"code": code_bits, "norm": core.norm_fraction + 1})).array(count),
+                "words": Out(data.StructLayout({"code": code_bits, "norm": core.norm_fraction + 1})).array(
+                    count
+                ),
                 "waits": Out(wait_bits).array(count),
             }
         )
@@ -72,7 +74,9 @@ class KernelPair(wiring.Component):
             index = Mux(masked, 2**core.exponential_bits - 1, distance.value[index_shift(core) :])
             indices.append(Timed(p.register(index, "index"), self.hit_time))
 
-        table = core.norm_table.astype(np.int64) << len(self.words[0].code) | core.history_codes(core.kernel_table)
+        table = core.norm_table.astype(np.int64) << len(self.words[0].code) | core.history_codes(
+            core.kernel_table
+        )
         for word, read in zip(self.words, p.table(table, indices, style="block")):
             m.d.comb += word.eq(p.at(read, self.latency))
         return p.finish()

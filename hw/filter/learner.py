@@ -53,13 +53,16 @@ class _Learner:
         looked_up = [Timed(word, BROADCAST + pair.latency) for pair, _ in pairs for word in pair.words]
         time = max(looked_up[0].time, ops.start + 1)
         codes = [word.map(lambda v: v.code) for word in looked_up]
-        given, command = p.at(data, time)[: len(codes[0].value)], ops.when(time, Op.KERNEL, Op.WIPE, Op.WIPE_ALL)
+        given, command = (
+            p.at(data, time)[: len(codes[0].value)],
+            ops.when(time, Op.KERNEL, Op.WIPE, Op.WIPE_ALL),
+        )
         codes = [Timed(p.register(Mux(command, given, p.at(code, time)), "code"), time + 1) for code in codes]
         push = state.pushes(p, core, ops, entry, time)
         write_slot, read_slot = state.slots(p, core, ops, token["age"], time)
 
         def remember(op: Op, value: Timed, read_time: int) -> Timed:
-            enable = ops.when(value.time, Op.LEARN, op)
+            enable = ops.when(value.time, Op.LEARN, Op.WIPE_ALL, op)
             return state.store(p, value, enable, write_slot, p.delay(read_slot, read_time))
 
         row_gain = gain(p, core, self.regs, [word.map(lambda v: v.norm) for word in looked_up])
@@ -151,7 +154,9 @@ class _Learner:
         self, codes: list[Timed], push: Timed, step: Signal, write_slot: Timed, read_slot: Timed, time: int
     ) -> list[Any]:
         p, core = self.p, self.core
-        clear = p.register(Mux(self.ops.when(time - 2, Op.WIPE, Op.WIPE_ALL), p.at(push, time - 2), 0), "clear")
+        clear = p.register(
+            Mux(self.ops.when(time - 2, Op.WIPE, Op.WIPE_ALL), p.at(push, time - 2), 0), "clear"
+        )
         weights = []
         for j, code in enumerate(codes):
             weight = p.m.submodules[f"weight_{j}"] = shared("weight", partial(Weight, core, time - code.time))

@@ -52,7 +52,10 @@ class Queue(wiring.Component):
         m.submodules.ring = ring
         write, read = ring.write_port(), ring.read_port()
         m.d.comb += [write.en.eq(self.i.op != Op.IDLE), write.data.eq(self.i)]
-        m.d.sync += [write.addr.eq(write.addr + write.en), self.room.eq(~(write.addr - read.addr)[RING_BITS - 1])]
+        m.d.sync += [
+            write.addr.eq(write.addr + write.en),
+            self.room.eq(~(write.addr - read.addr)[RING_BITS - 1]),
+        ]
 
         slots = 1 << slot_bits(self.core)
         own, issue, fresh = Signal(Op, init=Op.WIPE_ALL), Signal(), Signal()
@@ -81,7 +84,11 @@ class Queue(wiring.Component):
         # The ring's word takes two stages to arrive. An issued token is marked by any op until then.
         ops = Ops(p, Mux(issue, Op.LEARN, own), flush=replay.valid)
         stored = data.View(self.o.shape(), p.register(read.data, "stored"))
-        m.d.sync += [self.o.eq(stored), self.index.eq(p.at(Timed(read.addr), 2)), self.fresh.eq(p.at(Timed(fresh), 2))]
+        m.d.sync += [
+            self.o.eq(stored),
+            self.index.eq(p.at(Timed(read.addr), 2)),
+            self.fresh.eq(p.at(Timed(fresh), 2)),
+        ]
         with m.If(~ops.when(2, Op.LEARN)):
             m.d.sync += [
                 self.o.op.eq(ops.at(2)),

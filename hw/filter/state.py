@@ -12,7 +12,9 @@ from ..pipeline import Pipeline, Timed, wrap
 from .tokens import Ops, slot_bits
 
 
-def store(p: Pipeline, value: Timed, enable: Value, write_slot: Timed, read_slot: Timed, bypass: bool = False) -> Timed:
+def store(
+    p: Pipeline, value: Timed, enable: Value, write_slot: Timed, read_slot: Timed, bypass: bool = False
+) -> Timed:
     """Write a value in its own stage, and read one in the stage of `read_slot`, from a small memory.
 
     With `bypass`, what is being written can be read in the same clock.
@@ -51,12 +53,14 @@ def pushes(p: Pipeline, core: FilterCore, ops: Ops, entry: Timed, time: int) -> 
 
 
 def record(p: Pipeline, ops: Ops, op: Op, value: Timed, data: Timed) -> Timed:
-    """The value, or the data of a token that sets it."""
+    """The value, or the data of a token that sets or wipes it."""
     given = wrap(p.at(data, value.time), value.value.shape())
-    return Timed(p.wire(Mux(ops.when(value.time, op), given, value.value), "record"), value.time)
+    return Timed(p.wire(Mux(ops.when(value.time, op, Op.WIPE_ALL), given, value.value), "record"), value.time)
 
 
-def centre_words(p: Pipeline, core: FilterCore, token: dict[str, Timed], write: Timed, time: int) -> dict[int, Timed]:
+def centre_words(
+    p: Pipeline, core: FilterCore, token: dict[str, Timed], write: Timed, time: int
+) -> dict[int, Timed]:
     """A copy of the centres in one memory, which is much cheaper to read than their registers."""
     m, x, entry = p.m, token["x"], token["entry"]
     memory = Memory(shape=len(x.value), depth=core.entries, init=[], attrs={"no_rw_check": 1})

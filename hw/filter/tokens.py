@@ -66,4 +66,6 @@ class Ops:
         return Timed(self.when(time, *ops), time)
 
     def _register(self, value: Value, name: str) -> Signal:
-        return self._p.register(value if self._flush is None else Mux(self._flush, 0, value), name, reset=True)
+        return self._p.register(
+            value if self._flush is None else Mux(self._flush, 0, value), name, reset=True
+        )

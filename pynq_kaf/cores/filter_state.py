@@ -102,7 +102,9 @@ class Readout:
 
     def parse(self, reply: np.ndarray) -> State:
         known = self._known
-        centres, columns, kernels, updates, counters, _ = np.split(reply.view(np.int32).astype(np.int64), self._ends)
+        centres, columns, kernels, updates, counters, _ = np.split(
+            reply.view(np.int32).astype(np.int64), self._ends
+        )
         low, high, waits, used = columns.reshape(4, len(columns) // 4)
         errors, gains, steps = updates.reshape(3, len(known.steps))
         pointer, phase, guard_left = counters.tolist()

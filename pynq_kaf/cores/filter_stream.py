@@ -77,7 +77,7 @@ class Word(IntEnum):
 
 def pack(layout: dict[str, int], **fields: Any) -> np.ndarray:
     """Beats from fields, which broadcast as arrays do. A field that is left out is zero."""
-    beats, place = np.uint64(0), 0
+    beats, place = np.zeros((), np.uint64), 0
     for name, width in layout.items():
         if name in fields:
             bits = np.asarray(fields[name], np.int64) & (1 << width) - 1

@@ -120,7 +120,9 @@ def _register_values(settings: CoreSettings, core: FilterCore) -> dict[str, int]
     for name in ("dictionary_delay", "weight_delay", "guard"):
         whole(name, values[name], 1, core.max_delay)
     values["terms"] &= (1 << min(schedule.weight_delay - 1, core.correction_terms)) - 1
-    return {r.name: int(values[r.name]) for r in core.registers if r.access == "setting" and r.name != "reset"}
+    return {
+        r.name: int(values[r.name]) for r in core.registers if r.access == "setting" and r.name != "reset"
+    }
 
 
 class _Transfer:
@@ -145,7 +147,11 @@ class _Transfer:
             horizon = rows.horizon if learning else 0
             self._fill, lead, gap = self._fill_series, self._older + horizon, 0
             self._extra = lead
-        flags = {"pairs": self._fill == self._fill_pairs, "int16": rows.x.dtype == np.int16, "frozen": not learning}
+        flags = {
+            "pairs": self._fill == self._fill_pairs,
+            "int16": rows.x.dtype == np.int16,
+            "frozen": not learning,
+        }
         self._header = pack(HEADER, lead=lead, gap=gap, horizon=horizon, **flags)[0]
 
     def packets(self, max_bytes: int) -> Iterator[Packet]:
