@@ -43,6 +43,9 @@ def layouts(window: Window, options: Options, lag: int | None) -> Iterator[Layou
     modes: tuple[str | None, ...] = (options.preprocess,)
     if options.preprocess == "auto":
         modes = PREPROCESSING if window.forecast else ("centred",)
+        # On unfamiliar input a centred filter falls back on the mean, so that must be a fair forecast.
+        if window.forecast and window.target[1] > window.change:
+            modes = ("differences", "levels")
     shifts = [-options.horizon] if window.forecast else [lag] if lag is not None else _likely_lags(window)
     found = []
     for mode in modes:

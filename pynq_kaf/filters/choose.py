@@ -11,12 +11,17 @@ from .design import Design, Layout
 from .engine import Rows
 from .native import FloatEngine
 from .options import FLOAT64, Options
+from .runner import with_delay
+from .warm_start import has_warm_start, warm_start
 from .window import Window
 
 WIDTHS = (0.25, 0.5, 1, 2, 4, 8)  # gamma, times the mean squared distance between two rows
-STEPS = (0.03, 0.1, 0.3, 0.5)
-COHERENCES = (0.97, 0.95, 0.92, 0.88, 0.83, 0.76, 0.68, 0.58, 0.47, 0.35, 0.23, 0.12, 0.04)
-FIRST_WIDTH, FIRST_STEP = 1, 0.3
+STEPS = (0.01, 0.03, 0.1, 0.3, 0.5)
+CLOSEST, FURTHEST, BISECTIONS = 0.02, 1.0, 5  # the search for mu0, as -log(mu0) at a width of 1
+# How much of the dictionary the window may fill. Wide kernels need few entries, and suffer from a
+# replacement because their weights are large and cancel.
+WIDE_SHARE, NARROW_SHARE = 0.6, 0.85
+FIRST_WIDTH, FIRST_STEP = 1, 0.1
 FINALISTS = 3
 WORTHWHILE = 0.9  # of the error of repeating the last value
 CAUTIOUS_STEP = 0.01
@@ -69,6 +74,7 @@ class Trial:
         self._window, self._options = window, options
         self.outline: Outline = outline(window, options, layout)
         start, stop = window.span(layout)
+        self._distances: dict[float, float] = {}
         self._rows: Rows | None = None
         if start < stop:
             self._rows, self._base = layout.rows(window.x, window.y, start, stop)
@@ -76,38 +82,59 @@ class Trial:
 
     def best(self, widths: Sequence[float], steps: Sequence[float]) -> Choice:
         options, tunable = self._options, self._options.tunable
-        largest = math.floor(options.delays.stable_eta * 500) / 1000 or options.delays.stable_eta / 2
-        steps = sorted({min(step, largest) for step in steps})
+        steps = sorted({min(step, options.delays.stable_eta / 2) for step in steps})
         choices = []
         for width in widths if "gamma" in tunable and options.gamma is None else [FIRST_WIDTH]:
-            mu0 = self._nearly_full(width, steps[0]) if "mu0" in tunable and options.mu0 is None else 1.0
-            for step in steps if "eta" in tunable and options.eta is None else steps[:1]:
-                design = self.outline.filled(options, width, step, mu0)
-                predictions = self._run(design)[1]
-                choices.append(
-                    Choice(design, math.inf if predictions is None else self._window.score(predictions))
-                )
+            mu0 = self._nearly_full(width) if "mu0" in tunable and options.mu0 is None else 1.0
+            open_steps = steps if "eta" in tunable and options.eta is None else steps[:1]
+            designs = [self.outline.filled(options, width, step, mu0) for step in open_steps]
+            choices += map(Choice, designs, self._scores(designs))
         return min(choices, key=lambda choice: choice.score)
 
-    def _run(self, design: Design) -> tuple[FloatEngine, np.ndarray | None]:
-        engine, rows = FloatEngine(design.settings(self._options), FLOAT64), self._rows
+    def _scores(self, designs: list[Design]) -> list[float]:
+        """For designs that differ only in eta. Each starts on the first half of the rows, and learns the rest."""
+        rows, options = self._rows, self._options
         if rows is None:
-            return engine, None
-        out = np.full(rows.length + self._unscored, np.nan)
-        if engine.run(rows, out[: rows.length]).halt:
-            return engine, None
-        if self._base is not None:
-            out[: rows.length] += self._base
-        return engine, out
+            return [math.inf] * len(designs)
+        engine = FloatEngine(designs[0].settings(options), FLOAT64)
+        start = rows.length // 2 if has_warm_start(options) else 0
+        if start:
+            if (state := warm_start(designs[0], options, rows.part(0, start))) is None:
+                return [math.inf] * len(designs)
+            engine.load(with_delay(state, options.delays.weights))
+        engine.mark()
+        rest, out, scores = rows.part(start, rows.length), np.full(rows.length + self._unscored, np.nan), []
+        for design in designs:
+            if scores:
+                engine.rollback()
+                engine.configure(design.settings(options))
+            halt = engine.run(rest, out[start : rows.length]).halt
+            if self._base is not None:
+                out[: rows.length] += self._base
+            scores.append(math.inf if halt else self._window.score(out))
+        return scores
 
-    def _nearly_full(self, width: float, step: float) -> float:
-        """The highest of the thresholds at which the window leaves room in the dictionary."""
-        low, high = 0, len(COHERENCES) - 1
-        while low < high:
-            middle = (low + high) // 2
-            design = self.outline.filled(self._options, width, step, COHERENCES[middle])
-            if len(self._run(design)[0].save().weights) == design.max_size:
-                low = middle + 1
+    def _nearly_full(self, width: float) -> float:
+        """The threshold at which the window leaves a little room in the dictionary."""
+        share = NARROW_SHARE if width > 1 else WIDE_SHARE
+        if share not in self._distances:
+            self._distances[share] = self._covering_distance(share)
+        # A Gaussian or Laplacian kernel falls exponentially with the width. The others roughly do.
+        return max(0.01, round(math.exp(-self._distances[share] * width), 3))
+
+    def _covering_distance(self, share: float) -> float:
+        """Minus the logarithm of that threshold, at a width of 1."""
+        low, high, rows = math.log(CLOSEST), math.log(FURTHEST), self._rows
+        if rows is None:
+            return math.exp((low + high) / 2)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            design = self.outline.filled(self._options, 1, CAUTIOUS_STEP, math.exp(-math.exp(middle)))
+            engine = FloatEngine(design.settings(self._options), FLOAT64)
+            engine.run(rows, np.empty(rows.length))
+            assert design.max_size is not None
+            if len(engine.save().weights) > share * design.max_size:
+                low = middle
             else:
                 high = middle
-        return COHERENCES[low]
+        return math.exp(high)

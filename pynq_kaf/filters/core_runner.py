@@ -66,21 +66,21 @@ class CoreRunner:
         done, gaps = 0, False
         while done < rows.length:
             assert self._scaling is not None
-            part = _part(rows, done, rows.length)
-            part = _part(part, 0, self._worth_sending(part, self._scaling))
+            part = rows.part(done, rows.length)
+            part = part.part(0, self._worth_sending(part, self._scaling))
             self._engine.mark()
             finished, halt, skipped = self._send(part, out[done:], self._scaling)
             if halt == Halt.OVERFLOW:  # found too late to stop cleanly, so go over the good rows again
                 self._engine.rollback()
                 if finished:
-                    self._send(_part(part, 0, finished), out[done:], self._scaling)
+                    self._send(part.part(0, finished), out[done:], self._scaling)
             done += finished
             gaps |= skipped > 0
             if halt:
                 codes = self._engine.save()
                 if halt != Halt.INPUT_RANGE and rows.y is not None:
                     echoes.append((done, Echo(self._scaling, codes, self._options.horizon)))
-                self._refit(halt, codes, self._scaling, _part(rows, done, done + 1), done)
+                self._refit(halt, codes, self._scaling, rows.part(done, done + 1), done)
         if echoes:
             self._play(echoes, rows, out)
         return gaps
@@ -161,7 +161,7 @@ class CoreRunner:
         """Overwrite the predictions that are the echoes' to make. The oldest has the last word."""
         current, self._echoes = self._engine.save(), []
         for start, echo in reversed(echoes):
-            part = _part(rows, start, min(start + echo.rows, rows.length))
+            part = rows.part(start, min(start + echo.rows, rows.length))
             self._engine.load(echo.codes)
             halt = self._send(part, out[start:], echo.scaling, echo=True).halt
             if not halt and part.length < echo.rows:
@@ -203,12 +203,6 @@ def _make_engine(settings: CoreSettings, options: Options) -> Engine:
 
 def _restored(saved: dict[str, Any]) -> Scaling:
     return Scaling(**{**saved, "origin": tuple(saved["origin"])})
-
-
-def _part(rows: Rows, start: int, stop: int) -> Rows:
-    older = len(rows.x) - rows.length
-    targets = None if rows.y is None else rows.y[start:stop]
-    return Rows(rows.x[start : stop + older], targets, stop - start, rows.horizon)
 
 
 def _first_finite(lines: np.ndarray) -> np.ndarray | None:

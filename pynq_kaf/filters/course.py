@@ -9,7 +9,7 @@ from .candidates import given_design
 from .choose import Choice, choose
 from .design import Design, Layout
 from .engine import State
-from .filter import Filter
+from .filter import Filter, trained
 from .options import FLOAT32, FLOAT64, Options
 from .review import CLEARLY_BETTER, REVIEW_ROWS, Review
 from .runner import RowFault
@@ -82,7 +82,7 @@ class Course:
         """The filter that the warm-up would give if it ended now."""
         rows = self.next - self.first
         choice = choose(self.window(x, y, origin, self.next, rows), self.options, self.known_lag())
-        return self._trained(choice.design, x, y, origin, self.next, rows)
+        return self._trained(choice, x, y, origin, self.next, rows)
 
     def known_lag(self) -> int | None:
         return None if self._lag_is_open and self.filter is None else self.lag
@@ -126,21 +126,17 @@ class Course:
         return Window(x[low : high + self.lag], y[low:high], max(1, rows - unseen), unseen + 1, self.forecast)
 
     def _trained(
-        self, design: Design, x: np.ndarray, y: np.ndarray, origin: int, end: int, rows: int
+        self, choice: Choice, x: np.ndarray, y: np.ndarray, origin: int, end: int, rows: int
     ) -> Filter:
         """A new filter that has learned the last `rows` rows before target `end`."""
-        fresh = Filter(design, self.options, self._arithmetic(x, design))
-        low = max(end - rows, design.layout.first)
-        high = end + min(
-            0, self.lag - design.layout.shift
-        )  # a lag that was just chosen lacks the last samples
-        if low < high:
-            self.gaps |= fresh.learn(x, y, low - origin, high - origin, np.empty(high - low))
-        return fresh
+        design = choice.design
+        low = max(end - rows, design.layout.first) - origin
+        high = end + min(0, self.lag - design.layout.shift) - origin  # a new lag lacks the last samples
+        return trained(choice, self.options, self._arithmetic(x, design), x, y, low, high)
 
     def _adopt(self, choice: Choice, x: np.ndarray, y: np.ndarray, origin: int, end: int, rows: int) -> None:
         self._spent_cycles = self.cycles or 0
-        self.filter = self._trained(choice.design, x, y, origin, end, rows)
+        self.filter = self._trained(choice, x, y, origin, end, rows)
         self.lag = max(0, choice.design.layout.shift)
         self.cautious = choice.cautious
         self.chosen_at = (*self.chosen_at[:1], end)  # the first and the latest

@@ -32,6 +32,11 @@ class Rows(NamedTuple):
     length: int
     horizon: int = 0
 
+    def part(self, start: int, stop: int) -> "Rows":
+        older = len(self.x) - self.length
+        targets = None if self.y is None else self.y[start:stop]
+        return Rows(self.x[start : stop + older], targets, stop - start, self.horizon)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:

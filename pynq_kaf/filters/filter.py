@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .choose import Choice
 from .design import Design
 from .engine import Rows, State
 from .options import Options
 from .runner import FloatRunner, RowFault, Runner, with_delay
+from .warm_start import has_warm_start, warm_start
 
 
 class Filter:
@@ -105,3 +107,19 @@ class Filter:
         if self.design.scales:
             notes.append("the columns differ in spread, so each is scaled to that of the first")
         return notes
+
+
+def trained(
+    choice: Choice, options: Options, dtype: np.dtype, x: np.ndarray, y: np.ndarray, start: int, stop: int
+) -> Filter:
+    """A new filter that has been trained on targets `start` to `stop`, whose predictions nobody needs."""
+    design, state = choice.design, None
+    # The last targets are not observed yet when the next is predicted, so they go through the delay.
+    observed = stop - options.horizon + 1
+    if has_warm_start(options) and start < observed and not choice.cautious:
+        state = warm_start(design, options, design.layout.rows(x, y, start, observed)[0])
+        start = start if state is None else observed
+    fresh = Filter(design, options, dtype, state)
+    if start < stop:
+        fresh.learn(x, y, start, stop, np.empty(stop - start))
+    return fresh

@@ -57,9 +57,7 @@ class FilterResult(Result):
                 raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
         notes = [*(series.notes if series else ()), *running.notes()]
         if course.cautious:
-            notes.append(
-                "the warm-up showed nothing better than repeating the last value, so steps are small"
-            )
+            notes.append("in the warm-up, nothing was clearly better than repeating the last value")
         if course.choices > 1:
             notes.append(
                 f"the signal changed: the parameters shown were chosen at sample {course.chosen_at[-1]:,}"

@@ -64,7 +64,7 @@ class Review:
         return replace(self, score=score)
 
     def _scheduled(self, window: Window) -> "Review":
-        interval = min((self.looked - self.disturbed) // 16, LONGEST_INTERVAL)
+        interval = min((self.looked - self.disturbed) // 32, LONGEST_INTERVAL)
         if self.credit < 1:
             interval = max(interval, min(self.looked // 8, ROWS_PER_CREDIT) // 2)
         return replace(self, due=self.looked + max(interval, window.rows // 2, REVIEW_ROWS // 2))

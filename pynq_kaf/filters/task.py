@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import files
 from ..checks import known_options
-from ..files import Series, read_series
 from .estimator import KNLMS
 from .inputs import prepare
 from .result import FilterResult
@@ -29,7 +29,7 @@ def set_up(
     inputs: Any = None,
     decimal: str | None = None,
     **options: Any,
-) -> tuple[KNLMS, np.ndarray, np.ndarray | None, Series | None]:
+) -> tuple[KNLMS, np.ndarray, np.ndarray | None, "files.Series | None"]:
     """Read the data, and make a model whose warm-up suits its length."""
     model = KNLMS(algorithm)
     known_options(
@@ -42,7 +42,7 @@ def set_up(
             raise ValueError(
                 "a file holds its own targets: name their column with column=, and others with inputs="
             )
-        series = read_series(data, column=column, inputs=inputs, decimal=decimal)
+        series = files.read_series(data, column=column, inputs=inputs, decimal=decimal)
         data, inputs = series.values, series.inputs
         if series.inputs is not None and options.get("lag") is not None:
             data, targets, inputs = series.inputs, series.values, None
