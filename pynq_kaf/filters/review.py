@@ -8,9 +8,11 @@ from .window import Window
 REVIEW_ROWS = 500  # in a review's window, however short the warm-up was
 LONGEST_INTERVAL = 1 << 20  # rows between two looks at the signal
 MOST_CREDIT = 6.0  # searches that may follow each other closely
-ROWS_PER_CREDIT = 1 << 19  # in the long run; a search costs about as much as learning this many rows
+ROWS_PER_CREDIT = 1 << 20  # in the long run, so that searches never cost much more than the learning
 RETRIES = 3
-CLEARLY_BETTER = 0.7
+CLEARLY_BETTER = 0.6
+MUCH_WORSE = 4  # than the filter's usual score
+POOR = 0.5  # a filter with this score is searched against now and then, even if nothing seems to change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,7 @@ class Review:
         review = replace(self, looked=now, credit=min(MOST_CREDIT, self.credit + earned))
         figures = _figures(window)
         changed = (
-            score > max(2.5 * self.score, 1e-4)
+            score > max(MUCH_WORSE * self.score, 0.02)
             or score > 1.5
             or _apart(figures["change"], self.change)
             or _apart(figures["spread"], self.spread, 3)
@@ -51,8 +53,8 @@ class Review:
         if changed and review.credit >= 1:
             review = replace(review, disturbed=now, retries=RETRIES, score=score, **figures)
         elif not changed:
-            review = replace(review, score=min(self.score * 1.1, (self.score + score) / 2))
-        search = review.credit >= 1 and (review.retries > 0 or now >= 8 * self.searched)
+            review = replace(review, score=self.score + (score - self.score) / 8)
+        search = review.credit >= 1 and (review.retries > 0 or (score > POOR and now >= 8 * self.searched))
         if search:
             review = replace(
                 review, searched=now, credit=review.credit - 1, retries=max(0, review.retries - 1)
