@@ -94,3 +94,8 @@ void kaf_filter_save(kaf_filter *, kaf_filter_state *);
 _Bool kaf_filter_load(kaf_filter *, const kaf_filter_state *);
 _Bool kaf_filter_mark(kaf_filter *);
 void kaf_filter_rollback(kaf_filter *);
+
+/* Least-squares weights for a matrix x of `rows` by `size`. The ridge grows from `least`, which is above 0, with the
+   noise that the fit leaves (MacKay's evidence rule). Returns 0 without memory. */
+_Bool kaf_ridge_regression(const double *x, const double *y, int64_t rows, int64_t size, double least,
+                           double *weights);

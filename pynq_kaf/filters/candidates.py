@@ -13,8 +13,8 @@ from .window import Window
 
 FEATURES_PER_CHANNEL = (1, 2, 3, 4, 6, 8, 12, 16)
 LONGEST_LAG = 32
-OPEN_SIZE = 1000  # the dictionary's limit where only the data would set one
-KRLS_SIZE = 200  # with preprocessing; its cost grows with the square
+OPEN_SIZE = 256  # the limit with preprocessing, where no core sets one: a drifting signal would fill any
+KRLS_SIZE = 1000  # without preprocessing, as in KAFBOX
 SPREAD_LIMITS = (1e-140, 1e140)
 
 
@@ -109,7 +109,7 @@ def _size(options: Options) -> int | None:
     if options.max_size is not None:
         return options.max_size
     if options.method == "krls":
-        return OPEN_SIZE if options.preprocess is None else KRLS_SIZE
+        return KRLS_SIZE if options.preprocess is None else OPEN_SIZE
     if options.mu0 is None or options.on_core:
         return options.core.entries
     return None if options.preprocess is None else OPEN_SIZE

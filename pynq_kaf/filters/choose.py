@@ -98,10 +98,10 @@ class Trial:
             return [math.inf] * len(designs)
         engine = FloatEngine(designs[0].settings(options), FLOAT64)
         start = rows.length // 2 if has_warm_start(options) else 0
-        if start:
-            if (state := warm_start(designs[0], options, rows.part(0, start))) is None:
-                return [math.inf] * len(designs)
+        if start and (state := warm_start(designs[0], options, rows.part(0, start))):
             engine.load(with_delay(state, options.delays.weights))
+        else:
+            start = 0
         engine.mark()
         rest, out, scores = rows.part(start, rows.length), np.full(rows.length + self._unscored, np.nan), []
         for design in designs:

@@ -1,6 +1,6 @@
 """The life of a filter: its warm-up, its learning, and the reviews that may replace it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,7 @@ class Course:
             choice = choose(window, self.options, self.known_lag())
             self._adopt(choice, x, y, origin, end, self.warmup)
             if self.options.preprocess is not None:
-                self._review = Review.first(end, window, choice.score)
+                self._review = Review.first(end, choice.score, window.change)
 
     def window(self, x: np.ndarray, y: np.ndarray, origin: int, end: int, rows: int) -> Window:
         """The targets before `end` that have been observed when that one is predicted."""
@@ -151,12 +151,12 @@ class Course:
             window = self.window(x, y, origin, due, rows)
             known = np.concatenate((self._recent, predictions[max(0, due - start - rows) : due - start]))
             score = window.score(known[-rows:][: max(0, min(rows, len(known)) - self.options.horizon + 1)])
-            self._review, search = self._review.look(window, score)
+            self._review, search = self._review.look(score, window.change)
             if search and window.change:
                 choice = choose(window, self.options, self.lag)
                 if choice.score < CLEARLY_BETTER * score:
                     self._adopt(choice, x, y, origin, due, rows)
-                    self._review, self._recent = self._review.restarted(choice.score), np.empty(0)
+                    self._review, self._recent = replace(self._review, score=choice.score), np.empty(0)
                     return due
         if self._review.due - end < rows:
             self._recent = np.concatenate((self._recent, predictions[-rows:]))[-rows:]

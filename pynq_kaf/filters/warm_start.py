@@ -7,16 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._native import ffi, lib
 from .design import Design
 from .engine import Rows, State
 from .native import FloatEngine
 from .options import FLOAT64, Options
-from .runner import with_delay
 
 MOST_ROWS = 2000
-RIDGE_ROUNDS = 3
-WELL_DETERMINED = 0.75  # the share of the weights that the evidence rule takes the rows to fix
-BLOCK_ROWS = 64
+MOST_WEIGHTS = 256  # the fit's cost grows with the cube
 LEAST_RIDGE = 2e-5  # for each row. It keeps the weights within a core's range, and its rounding harmless
 
 
@@ -26,7 +24,9 @@ def has_warm_start(options: Options) -> bool:
 
 
 def warm_start(design: Design, options: Options, rows: Rows) -> State | None:
-    """None if the arithmetic overflowed."""
+    """None where there is nothing to fit or too much, and the filter must learn the rows itself."""
+    if (design.max_size or design.layout.features) > MOST_WEIGHTS:
+        return None
     rows = rows.part(max(0, rows.length - MOST_ROWS), rows.length)
     settings = design.settings(options)
     # With no steps and every update pending, the engine's state lists each row's kernel values and target.
@@ -42,26 +42,19 @@ def warm_start(design: Design, options: Options, rows: Rows) -> State | None:
     state = engine.save()
     kernels, targets = state.kernels[: rows.length - skipped], state.errors[: rows.length - skipped]
     if not kernels.size:
-        return with_delay(state, 1)
+        return None
     bounded = options.method == "knlms" and options.kernel in ("rbf", "laplacian")
-    weights = _ridge_regression(
-        kernels, targets, 1.0 if bounded else float(np.mean(kernels * kernels)) or 1.0
-    )
+    power = 1.0 if bounded else float(np.mean(kernels * kernels)) or 1.0
+    weights = ridge_regression(kernels, targets, LEAST_RIDGE * power * len(targets))
     nothing = np.empty(0)
     return replace(
         state, weights=weights, kernels=kernels[:0], errors=nothing, gains=nothing, steps=nothing, phase=0
     )
 
 
-def _ridge_regression(kernels: np.ndarray, targets: np.ndarray, power: float) -> np.ndarray:
-    """The ridge grows from its least value with the noise that the fit leaves (MacKay's evidence rule)."""
-    # BLAS would start threads for the whole product, which is ten times slower on a busy machine.
-    blocks = (kernels[row : row + BLOCK_ROWS] for row in range(0, len(kernels), BLOCK_ROWS))
-    gram = sum(block.T.copy() @ block for block in blocks)
-    moments, size = np.einsum("ij,i", kernels, targets), kernels.shape[1]
-    least = ridge = LEAST_RIDGE * power * len(targets)
-    for _ in range(RIDGE_ROUNDS):
-        weights = np.linalg.solve(gram + ridge * np.eye(size), moments)
-        noise = np.mean((targets - np.einsum("ij,j", kernels, weights)) ** 2)
-        ridge = max(least, WELL_DETERMINED * size * noise / (weights @ weights or 1.0))
+def ridge_regression(x: np.ndarray, y: np.ndarray, least: float) -> np.ndarray:
+    weights = np.empty(x.shape[1])
+    matrix, targets, out = (ffi.from_buffer("double[]", array) for array in (x, y, weights))
+    if not lib.kaf_ridge_regression(matrix, targets, *x.shape, least, out):
+        raise MemoryError("the warm start does not fit in memory; lower max_size or taps")
     return weights

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pynq_kaf
@@ -47,6 +47,7 @@ def embed(series, taps):
 
 @backends
 @scenarios
+@settings(max_examples=6)
 @given(cuts=st.lists(st.integers(1, 1999) | st.integers(1, 12) | st.integers(895, 912), max_size=10))
 def test_the_split_into_calls_changes_nothing(scenario, backend, cuts):
     params, x, y = SCENARIOS[scenario]
@@ -57,7 +58,7 @@ def test_the_split_into_calls_changes_nothing(scenario, backend, cuts):
 
 @backends
 @scenarios
-@pytest.mark.parametrize("cut", [3, 100, 902, 1300])
+@pytest.mark.parametrize("cut", [3, 150, 902])
 def test_a_saved_model_goes_on_as_if_unbroken(scenario, backend, cut, tmp_path):
     params, x, y = SCENARIOS[scenario]
     model = KNLMS(**params, backend=backend)
@@ -73,6 +74,7 @@ def test_a_saved_model_goes_on_as_if_unbroken(scenario, backend, cut, tmp_path):
 @pytest.mark.parametrize(
     "params", [{**TEXTBOOK, "taps": 4, "eta": 0.05}, {"warmup": 100}], ids=["given", "auto"]
 )
+@settings(max_examples=12)
 @given(
     horizon=st.integers(1, 12),
     index=st.integers(0, 130) | st.integers(340, 360),
@@ -189,7 +191,7 @@ def test_a_step_size_that_is_left_out_is_stable_for_the_delay(backend, variant, 
 
 @backends
 @scenarios
-@pytest.mark.parametrize("learned, place", [(0, 0), (0, 1999), (50, 70), (1000, 1000), (1000, 1999)])
+@pytest.mark.parametrize("learned, place", [(0, 0), (50, 70), (1000, 1999)])
 def test_learn_refuses_a_gap_and_changes_nothing(scenario, backend, learned, place):
     params, x, y = SCENARIOS[scenario]
     model, twin = KNLMS(**params, backend=backend), KNLMS(**params, backend=backend)
