@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import HardwareError
 from .host import Host
 
-DMACR, DMASR, LENGTH, S2MM = 0x00, 0x04, 0x28, 0x30
+DMACR, DMASR, ADDRESS, LENGTH, S2MM = 0x00, 0x04, 0x18, 0x28, 0x30
 RUN, RESET = 1, 4
 HALTED, IDLE = 1, 2
 INTERNAL_ERROR = 0x10

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..checks import one_of
 from .fabric import DMA_FAULTS
 
 TRANSFER_FAULTS = (*filter(None, DMA_FAULTS), "interrupt", "overlay in transfer")
@@ -44,12 +45,11 @@ def inject(name: str, after: int = 0) -> Iterator[Fault]:
     """Make one of `FAULTS` strike at most once inside the block. The result's `struck` says if it did.
 
     A fault in a transfer lets `after` packets pass first. "interrupt" raises KeyboardInterrupt, as Ctrl-C
-    does. "other overlay" replaces the overlay before the next call, which should then succeed. Each of
-    the rest should end the call in a HardwareError, or in a BackendError if the overlay cannot be loaded.
+    does. "other overlay" replaces the overlay before the next call, which should then succeed, and "stuck
+    reset" strikes only if a reset follows a packet. Each of the rest should end the call in a
+    HardwareError, or in a BackendError if the overlay cannot be loaded.
     """
-    if name not in FAULTS:
-        raise ValueError(f"there is no fault named {name!r}; choose from {', '.join(FAULTS)}")
-    fault = current.fault = Fault(name, after)
+    fault = current.fault = Fault(one_of("the fault", name, FAULTS), after)
     try:
         yield fault
     finally:

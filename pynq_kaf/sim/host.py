@@ -26,8 +26,8 @@ class SimulatedHost(Host):
 
     device: FaultyDevice
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board, FaultyDevice(board))
+    def __init__(self, board: Board, device: FaultyDevice | None = None) -> None:
+        super().__init__(board, device or FaultyDevice(board))
         self._hertz = board.goal_mhz * 1e6
         self.patience = PATIENCE_CYCLES / self._hertz
 
