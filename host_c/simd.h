@@ -25,6 +25,12 @@ typedef VECTOR(uint64_t) vu64;
 typedef VECTOR(long long) x86_integers;
 enum { LANES_32 = KAF_VECTOR_BYTES / 4, LANES_64 = KAF_VECTOR_BYTES / 8 };
 
+#if KAF_VECTOR_BYTES == 64 || defined(__aarch64__)
+#define VECTOR_REGISTERS 32
+#else
+#define VECTOR_REGISTERS 16
+#endif
+
 #if KAF_VECTOR_BYTES == 64
 #define X86(name) _mm512_##name
 #elif KAF_VECTOR_BYTES == 32
@@ -121,20 +127,24 @@ SIMD_SUM(i64, int64_t, 64)
 
 /* out[i] = vsum(v[i]) for four vectors, bit for bit, with less than half the shuffles. */
 #define vsum4(out, v) BY_FLOAT(vsum4, (v)[0])(out, v)
-#define SIMD_SUM4(S, scalar, bits)                                                                     \
-    INLINE v##S vmerge_##S(v##S a, v##S b, int step) {                                                 \
-        vi##bits lane = vlanes_i##bits(), own = lane + (((lane & step) != 0) & LANES_##bits);           \
-        return __builtin_shuffle(a, b, own) + __builtin_shuffle(a, b, own ^ step);                     \
-    }                                                                                                  \
-    INLINE void vsum4_##S(scalar *out, const v##S *v) {                                                \
-        v##S sums[] = {vmerge_##S(v[0], v[1], 1), vmerge_##S(v[2], v[3], 1)};                          \
-        if (LANES_##bits > 2) sums[0] = vmerge_##S(sums[0], sums[1], 2);                               \
-        UNROLL for (int step = 4; step < LANES_##bits; step *= 2)                                      \
-            sums[0] += __builtin_shuffle(sums[0], vlanes_i##bits() ^ step);                            \
-        __builtin_memcpy(out, sums, 4 * sizeof(scalar));                                               \
-    }
-SIMD_SUM4(f32, float, 32)
-SIMD_SUM4(f64, double, 64)
+#define SIMD_ADD_PAIRS(a, b, first) (__builtin_shuffle(a, b, first) + __builtin_shuffle(a, b, (first) + 1))
+
+INLINE void vsum4_f32(float *out, const vf32 *v) {
+    const vi32 lane = vlanes_i32(), first = (lane & ~3) + (lane & 1) * 2 + (lane & 2) * (LANES_32 / 2);
+    const vf32 low = SIMD_ADD_PAIRS(v[0], v[1], first), high = SIMD_ADD_PAIRS(v[2], v[3], first);
+    vf32 sums = SIMD_ADD_PAIRS(low, high, first);
+    UNROLL for (int step = 4; step < LANES_32; step *= 2) sums += __builtin_shuffle(sums, lane ^ step);
+    __builtin_memcpy(out, &sums, 4 * sizeof *out);
+}
+
+INLINE void vsum4_f64(double *out, const vf64 *v) {
+    const vi64 lane = vlanes_i64(), first = (lane & ~1) + (lane & 1) * (int)LANES_64;
+    const vi64 own = lane + (lane & 2) * (LANES_64 / 2);
+    vf64 sums[] = {SIMD_ADD_PAIRS(v[0], v[1], first), SIMD_ADD_PAIRS(v[2], v[3], first)};
+    if (LANES_64 > 2) sums[0] = __builtin_shuffle(sums[0], sums[1], own) + __builtin_shuffle(sums[0], sums[1], own ^ 2);
+    if (LANES_64 > 4) sums[0] += __builtin_shuffle(sums[0], lane ^ 4);
+    __builtin_memcpy(out, sums, 4 * sizeof *out);
+}
 
 /* Bit i is set where a[i] >= b[i]. */
 #define vbits_at_least(a, b) BY_FLOAT(vbits_at_least, a)(a, b)
@@ -179,7 +189,7 @@ INLINE bool vany_i32(vi32 mask) {
 }
 
 /* 2 ** x for x from -infinity to the type's largest exponent, within 2 units in the last place, and exactly 1
-   at 0. Results below the normal range may come out as 0. Both are minimax polynomials in x's fraction. */
+   at 0. Results below the normal range may come out as 0. The polynomials are minimax fits. */
 #define SIMD_HORNER(S, x, ...)                                                                    \
     ({                                                                                            \
         const __typeof__(x[0]) terms[] = {__VA_ARGS__};                                           \
@@ -190,22 +200,35 @@ INLINE bool vany_i32(vi32 mask) {
     })
 
 #if KAF_VECTOR_BYTES == 64
+/* The fraction's top bits pick a power from a table of two vectors, which leaves a short polynomial. */
+#define SIMD_EXP2(S, kind, scalar, bits, magic, ...)                                                      \
+    INLINE v##S vexp2_##S(v##S x) {                                                                       \
+        enum { DOWN = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC, STEPS = 1 << bits };                     \
+        scalar table[STEPS];                                                                              \
+        _Pragma("GCC unroll 32") for (int i = 0; i < STEPS; i++) table[i] = __builtin_exp2(1.0 * i / STEPS); \
+        const x86_integers index = (x86_integers)_mm512_add_round_##kind(x, vsplat_##S(magic / STEPS), DOWN); \
+        const v##S power = _mm512_permutex2var_##kind(vload_##S(table), index, vload_##S(table + STEPS / 2)); \
+        const v##S rest = _mm512_reduce_##kind(x, bits << 4 | DOWN);                                      \
+        return _mm512_scalef_##kind(vfma_of_##S(power * rest, SIMD_HORNER(S, rest, __VA_ARGS__), power), x); \
+    }
+SIMD_EXP2(f32, ps, float, 5, 0x1.8p23f, 0.242652693f, 0.693123732f)
+SIMD_EXP2(f64, pd, double, 4, 0x1.8p52, 0.00015736280342459755, 0.0013330742288224292, 0.0096181408028161,
+          0.055504108419549524, 0.24022650696146317, 0.6931471805599377)
+#else
+/* Adding `magic` rounds x, and leaves the result in the low bits, from where a shift makes it an exponent. */
+#if KAF_VECTOR_BYTES == 32
+/* Here x is rounded to eighths, which pick a power from a table. The table allows for their being shifted too. */
 INLINE vf32 vexp2_f32(vf32 x) {
-    vf32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    return _mm512_scalef_ps(
-        SIMD_HORNER(f32, fraction, 0.00186713011f, 0.00901703022f, 0.0557999132f, 0.24016445f, 0.693151312f, 1), x);
-}
-
-INLINE vf64 vexp2_f64(vf64 x) {
-    vf64 fraction = _mm512_reduce_pd(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    return _mm512_scalef_pd(
-        SIMD_HORNER(f64, fraction, 9.935330673105727e-09, 9.46964981163969e-08, 1.3310801177653697e-06,
-                    1.5244895743866269e-05, 0.00015403939741592988, 0.0013333544569880148, 0.00961812938446351,
-                    0.05550410863258603, 0.24022650696094666, 0.693147180559909, 1),
-        x);
+    const float magic = 0x1.8p20f;
+    float table[8];
+    UNROLL for (int i = 0; i < 8; i++) table[i] = __builtin_exp2(i / 8.0);
+    x = vmax_of_f32(vsplat_f32(-127), x);
+    const vf32 eighths = x + magic, rest = x - (eighths - magic);
+    const vu32 powers = (vu32)vload_f32(table) - ((vu32)vlanes_i32() << 20);
+    const vf32 power = (vf32)((vu32)_mm256_permutevar8x32_ps((vf32)powers, (x86_integers)eighths) + ((vu32)eighths << 20));
+    return vfma_of_f32(power * rest, SIMD_HORNER(f32, rest, 0.0554962218f, 0.24025763f, 0.693147214f), power);
 }
 #else
-/* Adding `magic` rounds x to an integer, and leaves that integer's biased exponent in the low bits. */
 INLINE vf32 vexp2_f32(vf32 x) {
     const float magic = 0x1.8p23f + 127;
     x = vmax_of_f32(vsplat_f32(-127), x);
@@ -213,6 +236,7 @@ INLINE vf32 vexp2_f32(vf32 x) {
     return SIMD_HORNER(f32, fraction, 0.00132647269f, 0.00967151266f, 0.0555073374f, 0.240222421f, 0.693146978f, 1) *
            (vf32)((vu32)whole << 23);
 }
+#endif
 
 INLINE vf64 vexp2_f64(vf64 x) {
     const double magic = 0x1.8p52 + 1023;

@@ -96,7 +96,7 @@ static uint64_t place_buffers(kaf_filter *f, uintptr_t base, uint64_t table_entr
     const uint64_t features = f->schedule.features, rows = f->chunk_rows + 2 * TILE, floats = !table_entries;
     PLACE(features, rows * features * f->arithmetic->lane_bytes + LINE);
     PLACE(expanded_features, floats * rows * features * f->arithmetic->lane_bytes + LINE);
-    PLACE(row_terms, rows * sizeof(double));
+    PLACE(row_terms, rows * sizeof(double) + LINE);
     PLACE(targets, rows * sizeof(double));
     PLACE(bases, rows * sizeof(double));
     PLACE(predictions, rows * sizeof(double));

@@ -5,16 +5,19 @@
    (u0 + c1) (u1 + c0), and what that adds goes into the terms that belong to u alone and c alone. Those terms
    cancel, so a centre takes this form only while its own is below NEAR. The others keep the differences. */
 
+enum { WIDEST = VECTOR_REGISTERS / 8 }; /* vectors of entries in a tile, whose sums take half the registers */
+
 /* A mu0 close to 1 needs the kernel of a repeated row to be exactly 1. KRLS magnifies any error. */
 INLINE bool can_expand(const kaf_filter *f) {
     return f->real.method == KAF_FILTER_KNLMS && f->real.kernel == KAF_FILTER_RBF && f->real.mu0 > 1e-30 &&
            f->real.mu0 < 0.999;
 }
 
-/* Pairs pay where additions have units of their own. Single features keep the multipliers busy meanwhile. */
-INLINE int pairs_of(const kaf_filter *f) {
+/* Pairs pay where additions have units of their own. There the first features go in threes, a pair and then a
+   single one, which loads the adders and the multipliers equally. */
+INLINE int paired_features(const kaf_filter *f) {
 #ifdef __x86_64__
-    return f->schedule.features / 2;
+    return f->schedule.features / 3 * 3;
 #else
     return (void)f, 0;
 #endif
@@ -22,18 +25,26 @@ INLINE int pairs_of(const kaf_filter *f) {
 
 INLINE lane expansion_scale(const kaf_filter *f) { return sqrt(2 * M_LOG2E * f->real.gamma); }
 
-/* The terms of `count` points that lie `step` apart. */
-INLINE void own_terms(const kaf_filter *f, const lane *points, const ptrdiff_t step, const ptrdiff_t feature_step,
-                      int count, lane *restrict terms) {
-    const int pairs = pairs_of(f);
-    for (int n = 0; n < count; n++) terms[n] = 0;
-    for (int i = 0; i < f->schedule.features; i += i < 2 * pairs ? 2 : 1) {
-        const lane *first = points + i * feature_step, *second = first + feature_step;
-        for (int n = 0; n < count; n++) {
-            const lane sum = i < 2 * pairs ? first[n * step] + second[n * step] : first[n * step];
-            terms[n] = fused(sum * (lane)-0.5, sum, terms[n]);
-        }
+/* Clamps where the kernel has long vanished, so that no square overflows. */
+INLINE vlane expand(vlane features, lane origin, lane scale) {
+    return vmax(vmin((features - origin) * scale, vsplat((lane)1000)), vsplat((lane)-1000));
+}
+
+/* The terms of the points in each lane, whose features lie `step` apart. */
+INLINE vlane own_terms(const kaf_filter *f, const lane *points, ptrdiff_t step) {
+    const int paired = paired_features(f);
+    vlane squares = {0};
+    for (int i = 0; i < paired; i += 3, points += 3 * step) {
+        const vlane pair = vload(points) + vload(points + step), single = vload(points + 2 * step);
+        squares = vfma(single, single, vfma(pair, pair, squares));
     }
+    for (int i = paired; i < f->schedule.features; i++, points += step)
+        squares = vfma(vload(points), vload(points), squares);
+    return squares * (lane)-0.5;
+}
+
+INLINE vlane *expanded_of(const kaf_filter *f, int vector) {
+    return (vlane *)f->array[EXPANDED] + (size_t)vector * (f->schedule.features + 1);
 }
 
 static void expand_entry(kaf_filter *f, int entry) {
@@ -43,24 +54,81 @@ static void expand_entry(kaf_filter *f, int entry) {
         for (int i = 0; i < features; i++) f->now.origin += CENTRE(f, entry, i) / features;
     }
     const lane scale = expansion_scale(f), origin = f->now.origin;
-    const lane *centre = (lane *)centres_of(f, entry / LANES) + entry % LANES;
-    lane *to = (lane *)f->array[EXPANDED] + (size_t)(entry / LANES) * (features + 1) * LANES + entry % LANES, square = 0;
+    const vlane *centres = centres_of(f, entry / LANES);
+    vlane *to = expanded_of(f, entry / LANES), squares = {0};
     for (int i = 0; i < features; i++) {
-        to[i * LANES] = (centre[i * LANES] - origin) * scale;
-        square += to[i * LANES] * to[i * LANES];
+        to[i] = expand(centres[i], origin, scale);
+        squares = vfma(to[i], to[i], squares);
     }
-    own_terms(f, to, 0, LANES, 1, &to[features * LANES]);
-    set_bit(f->array[FAR], entry, !(square / 2 < NEAR));
+    to[features] = own_terms(f, (lane *)to, LANES);
+    set_bit(f->array[FAR], entry, !(squares[entry % LANES] / 2 < NEAR));
 }
 
-/* Features are clamped where the kernel has long vanished, so that no square overflows. */
+/* Expanded, every chunk is laid out as a signal is: each row's feature just before the last row's. */
+INLINE ptrdiff_t expanded_step(const kaf_filter *f) { return f->feature_step < 0 ? 1 : f->chunk_length; }
+
 static void expand_chunk(kaf_filter *f) {
-    const int count = f->chunk_length, features = f->schedule.features, signal = f->feature_step < 0;
-    const int first = signal ? TILE : 0, end = first + (signal ? count + features - 1 : count * features);
-    const lane scale = expansion_scale(f), origin = f->now.origin, *x = f->features, far = 1000;
-    lane *u = f->expanded_features;
-    for (int i = first; i < end; i += LANES) vstore(u + i, vmax(vmin((vload(x + i) - origin) * scale, vsplat(far)), vsplat(-far)));
-    if (signal) own_terms(f, u + TILE, 1, 1, count, (lane *)f->row_terms + TILE);
-    else own_terms(f, u, features, 1, count, f->row_terms);
+    const int count = f->chunk_length, features = f->schedule.features, step = expanded_step(f);
+    const lane scale = expansion_scale(f), origin = f->now.origin, *x = f->features;
+    lane *u = (lane *)f->expanded_features + TILE, *terms = (lane *)f->row_terms + TILE;
+    for (int i = 0; f->feature_step > 0 && i < features; i++)
+        for (int row = 0; row < count; row++) u[i * step + count - 1 - row] = x[row * features + i];
+    x = f->feature_step > 0 ? u : x + TILE;
+    for (int i = 0; i < (features - 1) * step + count; i += LANES)
+        vstore(u + i, expand(vload(x + i), origin, scale));
+    for (int i = 0; i < count; i += LANES) vstore(terms + i, own_terms(f, u + i, step));
     f->chunk_expanded = true;
+}
+
+/* Adds one feature, or a pair, to the exponents of TILE rows. The entries' vectors lie `stride` apart. */
+INLINE void add_feature(vlane sum[][TILE], const lane *u, const vlane *centres, ptrdiff_t stride, const int width) {
+    UNROLL for (int r = 0; r < TILE; r++)
+        UNROLL for (int w = 0; w < width; w++) sum[w][r] = vfma(vsplat(u[-r]), centres[w * stride], sum[w][r]);
+}
+
+INLINE void add_pair(vlane sum[][TILE], const lane *u, ptrdiff_t step, const vlane *centres, ptrdiff_t stride,
+                     const int width) {
+    UNROLL for (int r = 0; r < TILE; r++)
+        UNROLL for (int w = 0; w < width; w++)
+            sum[w][r] = vfma(u[-r] + centres[w * stride + 1], u[step - r] + centres[w * stride], sum[w][r]);
+}
+
+/* Rows of the chunk against `width` vectors of entries. A masked entry's own term is minus infinity. */
+INLINE void evaluate_expanded_vectors(const kaf_filter *f, int first, int count, int v, const int width) {
+    const ptrdiff_t features = f->schedule.features, stride = features + 1, step = expanded_step(f);
+    const vlane *centres = expanded_of(f, v), *singles = centres + paired_features(f), *end = centres + features;
+    const lane *u = (lane *)f->expanded_features + TILE + f->chunk_length - 1 - first;
+    const lane *row_terms = (lane *)f->row_terms + TILE + f->chunk_length - 1 - first, mu0 = f->real.mu0;
+    void *const *kernels = rows_of(f, KERNELS), *const *hits = is_open(f) ? rows_of(f, HITS) : NULL;
+    vlane terms[WIDEST];
+    UNROLL for (int w = 0; w < width; w++) terms[w] = vselect(*visible_of(f, v + w), end[w * stride], vsplat((lane)-INFINITY));
+    for (ptrdiff_t row = 0; row < count; row += TILE) {
+        vlane sum[WIDEST][TILE];
+        UNROLL for (int r = 0; r < TILE; r++)
+            UNROLL for (int w = 0; w < width; w++) sum[w][r] = terms[w] + row_terms[-row - r];
+        const lane *feature = u - row;
+        const vlane *centre = centres;
+        for (; centre < singles; centre += 3, feature += 3 * step) {
+            add_pair(sum, feature, step, centre, stride, width);
+            add_feature(sum, feature + 2 * step, centre + 2, stride, width);
+        }
+        for (; centre < end; centre++, feature += step) add_feature(sum, feature, centre, stride, width);
+        UNROLL for (int r = 0; r < TILE; r++) {
+            vlane *to = (vlane *)kernels[row + r] + v;
+            UNROLL for (int w = 0; w < width; w++) to[w] = sum[w][r] = vexp2(sum[w][r]);
+        }
+        if (!hits) continue;
+        UNROLL for (int r = 0; r < TILE; r++) {
+            vector_bits *to = (vector_bits *)hits[row + r] + v;
+            UNROLL for (int w = 0; w < width; w++) to[w] = vbits_at_least(sum[w][r], vsplat(mu0));
+        }
+    }
+}
+
+static void evaluate_expanded(kaf_filter *f, int first, int count, int v, int end) {
+    if (!f->chunk_expanded) expand_chunk(f);
+    for (; v + WIDEST <= end; v += WIDEST) evaluate_expanded_vectors(f, first, count, v, WIDEST);
+    if (WIDEST > 3 && end - v == 3) evaluate_expanded_vectors(f, first, count, v, 3);
+    if (WIDEST > 2 && end - v == 2) evaluate_expanded_vectors(f, first, count, v, 2);
+    if (end - v == 1) evaluate_expanded_vectors(f, first, count, v, 1);
 }

@@ -1,7 +1,6 @@
 /* Floating point: kernel values and hits, TILE rows at a time, with dictionary entries across the lanes. */
 
 enum { TILE_VECTORS = 2 };
-enum { EXPANDED_RBF = -1 }; /* beside the values of kaf_filter_kernel */
 
 INLINE vlane polynomial(const kaf_filter *f, vlane dot) {
     if (f->real.kernel == KAF_FILTER_LINEAR) return dot;
@@ -30,17 +29,17 @@ static void describe_entry(kaf_filter *f, int entry) {
 
 /* What the tiles of some rows share. It is copied from the filter so that it can stay in registers. */
 typedef struct {
-    const lane *x, *u, *row_terms; /* features, and their expanded form with each row's own term */
-    ptrdiff_t step, term_step;     /* from one row to the next */
-    const vlane *centres, *expanded;
+    const lane *x;
+    ptrdiff_t step; /* from one row's features to the next's */
+    const vlane *centres;
     void *const *kernels, *const *hits;
     lane mu0, exponent; /* kernel = 2 ** (exponent * distance) */
-    int count, features, pairs;
+    int count, features;
     bool open;
 } tile_rows;
 
 /* Distances as sums over differences, or dot products. */
-INLINE void sum_features(const tile_rows *rows, int row, const int kernel, const vlane *centres, const int width,
+INLINE void sum_features(const tile_rows *rows, int row, const kaf_filter_kernel kernel, const vlane *centres, const int width,
                          vlane sum[][TILE]) {
     for (int i = 0; i < rows->features; i++)
         UNROLL for (int r = 0; r < TILE; r++) {
@@ -54,29 +53,8 @@ INLINE void sum_features(const tile_rows *rows, int row, const int kernel, const
         }
 }
 
-/* The kernel's exponent as float_expansion.h writes it. */
-INLINE void sum_expanded(const tile_rows *rows, int row, const vlane *centres, const int width, vlane sum[][TILE]) {
-    const int stride = rows->features + 1;
-    const lane *u = rows->u + row * rows->step;
-    UNROLL for (int w = 0; w < width; w++) {
-        const vlane term = centres[w * stride + rows->features] - sum[w][0];
-        UNROLL for (int r = 0; r < TILE; r++) sum[w][r] = term + rows->row_terms[(row + r) * rows->term_step];
-    }
-    int i = 0;
-    for (; i < 2 * rows->pairs; i += 2)
-        UNROLL for (int r = 0; r < TILE; r++) {
-            const lane *pair = u + r * rows->step + i;
-            UNROLL for (int w = 0; w < width; w++)
-                sum[w][r] = vfma(pair[0] + centres[w * stride + i + 1], pair[1] + centres[w * stride + i], sum[w][r]);
-        }
-    for (; i < rows->features; i++)
-        UNROLL for (int r = 0; r < TILE; r++)
-            UNROLL for (int w = 0; w < width; w++)
-                sum[w][r] = vfma(vsplat(u[r * rows->step + i]), centres[w * stride + i], sum[w][r]);
-}
-
 /* All the rows against `width` vectors of entries. A masked entry starts infinitely far away. */
-INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const int kernel, int v, const int width) {
+INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const kaf_filter_kernel kernel, int v, const int width) {
     const int features = rows->features, stride = features + CENTRE_EXTRAS;
     const vlane *centres = rows->centres + (size_t)v * stride;
     const bool radial = kernel <= KAF_FILTER_LAPLACIAN;
@@ -86,13 +64,11 @@ INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const i
             hidden[w] = (vlane)(~(vmask)centres[w * stride + features] & (vmask)vsplat((lane)INFINITY));
             UNROLL for (int r = 0; r < TILE; r++) sum[w][r] = radial ? hidden[w] : (vlane){0};
         }
-        if (kernel == EXPANDED_RBF) sum_expanded(rows, row, rows->expanded + (size_t)v * (features + 1), width, sum);
-        else sum_features(rows, row, kernel, centres, width, sum);
+        sum_features(rows, row, kernel, centres, width, sum);
         UNROLL for (int r = 0; r < TILE; r++) {
             vlane *kernels = (vlane *)rows->kernels[row + r] + v;
             UNROLL for (int w = 0; w < width; w++) {
-                if (kernel == EXPANDED_RBF) sum[w][r] = vexp2(sum[w][r]);
-                else if (radial) sum[w][r] = vexp2(sum[w][r] * rows->exponent);
+                if (radial) sum[w][r] = vexp2(sum[w][r] * rows->exponent);
                 else sum[w][r] = (vlane)((vmask)polynomial(f, sum[w][r]) & (vmask)centres[w * stride + features]);
                 kernels[w] = sum[w][r];
             }
@@ -102,31 +78,26 @@ INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const i
             vector_bits *hits = (vector_bits *)rows->hits[row + r] + v;
             const lane norm = radial ? 1 : sqrt(magnitude(self_kernel(f, rows->x + (row + r) * rows->step, 1)));
             UNROLL for (int w = 0; w < width; w++) {
-                vlane coherence = sum[w][r], threshold = vsplat(rows->mu0 * norm);
+                vlane coherence = sum[w][r], threshold = hidden[w] + rows->mu0 * norm;
                 if (!radial) coherence = vabs(coherence) * centres[w * stride + features + 1];
-                if (kernel != EXPANDED_RBF) threshold += hidden[w];
                 hits[w] = vbits_at_least(coherence, threshold);
             }
         }
     }
 }
 
-INLINE void evaluate_with(const kaf_filter *f, const tile_rows *rows, const int kernel, int v, int end) {
+INLINE void evaluate_with(const kaf_filter *f, const tile_rows *rows, const kaf_filter_kernel kernel, int v, int end) {
     for (; v + TILE_VECTORS <= end; v += TILE_VECTORS) evaluate_vectors(f, rows, kernel, v, TILE_VECTORS);
     if (v < end) evaluate_vectors(f, rows, kernel, v, 1);
 }
 
-INLINE tile_rows rows_at(const kaf_filter *f, const lane *x, ptrdiff_t step, int count) {
+static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int count, int first_vector, int end_vector) {
     const lane exponent = -f->real.gamma * M_LOG2E; /* it must not be 0, which times infinity is NaN */
-    return (tile_rows){
+    const tile_rows rows = {
         .x = x, .step = step, .count = count, .features = f->schedule.features, .open = is_open(f),
         .centres = f->array[CENTRES], .kernels = rows_of(f, KERNELS), .hits = rows_of(f, HITS),
         .mu0 = f->real.mu0, .exponent = exponent < -SMALLEST ? exponent : -SMALLEST,
     };
-}
-
-static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int count, int first_vector, int end_vector) {
-    const tile_rows rows = rows_at(f, x, step, count);
     switch (f->real.kernel) {
     case KAF_FILTER_RBF: evaluate_with(f, &rows, KAF_FILTER_RBF, first_vector, end_vector); break;
     case KAF_FILTER_LAPLACIAN: evaluate_with(f, &rows, KAF_FILTER_LAPLACIAN, first_vector, end_vector); break;
@@ -134,25 +105,12 @@ static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int co
     }
 }
 
-/* With a constant step of -1, the compiler sees that a signal's rows share their taps. */
-INLINE void evaluate_expanded(kaf_filter *f, int first, const ptrdiff_t step, int count, int v, int end) {
-    tile_rows rows = rows_at(f, NULL, step, count);
-    rows.u = (lane *)f->expanded_features + f->first_feature + first * step;
-    rows.term_step = step < 0 ? -1 : 1;
-    rows.row_terms = (lane *)f->row_terms + f->first_feature + first * rows.term_step;
-    rows.expanded = f->array[EXPANDED];
-    rows.pairs = pairs_of(f);
-    evaluate_with(f, &rows, EXPANDED_RBF, v, end);
-}
-
 static void evaluate_rbf(kaf_filter *f, int first, int count, int v, int end_vector) {
     const vector_bits *far = f->array[FAR];
     for (int end; v < end_vector; v = end) {
         for (end = v + 1; end < end_vector && !far[end] == !far[v];) end++;
-        if (!far[v] && !f->chunk_expanded) expand_chunk(f);
         if (far[v]) evaluate_points(f, features_of(f, first), f->feature_step, count, v, end);
-        else if (f->feature_step < 0) evaluate_expanded(f, first, -1, count, v, end);
-        else evaluate_expanded(f, first, f->feature_step, count, v, end);
+        else evaluate_expanded(f, first, count, v, end);
     }
 }
 

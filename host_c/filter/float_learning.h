@@ -4,7 +4,10 @@
    weights lag LOOKAHEAD rows more, and the missing updates come in through Eq. 18 of Fraser and Leong, whose
    products do not depend on the weights. Only a few scalar operations then link one row to the next. */
 
-enum { LOOKAHEAD = LAGS - 1, MAX_HELD = 4 };
+enum {
+    LOOKAHEAD = KAF_VECTOR_BYTES == 64 ? 2 : 1, /* wider vectors take longer to sum, and leave less other work */
+    MAX_HELD = 4,
+};
 
 typedef number tile_numbers __attribute__((vector_size(TILE * sizeof(number)), aligned(sizeof(number)), may_alias));
 
@@ -18,7 +21,7 @@ typedef struct {
 
 /* For TILE rows: sums[0] gets their gains, and sums[lag] their products with the row that far back. */
 INLINE void summarise(const learning *with, int r, const bool plain, level (*sums)[GROUP]) {
-    if (plain || with->delay <= LOOKAHEAD) lagged_products(with->kernels + r, with->vectors, 0, LAGS, &sums[0][r]);
+    if (plain || with->delay <= LOOKAHEAD) lagged_products(with->kernels + r, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
     else lagged_products(with->kernels + r, with->vectors, 0, 1, &sums[0][r]);
     tile_numbers *gains = (tile_numbers *)&sums[0][r];
     const tile_numbers norm = *gains, divisor = norm + with->eps, zero = {0};
@@ -53,7 +56,7 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const bool plain, co
     const size_t row = f->now.row, wrap = f->slots - 1;
     update *updates = f->array[UPDATES];
     number *predictions = (number *)f->predictions + first, history[MAX_TERMS + GROUP], *steps = history + MAX_TERMS;
-    level sums[LAGS][GROUP], products[MAX_TERMS + LAGS][GROUP];
+    level sums[LOOKAHEAD + 1][GROUP], products[MAX_TERMS + LAGS][GROUP];
     vlane registers[MAX_HELD], *weights = held ? registers : f->array[WEIGHTS];
     UNROLL for (int v = 0; v < held; v++) registers[v] = ((vlane *)f->array[WEIGHTS])[v];
     if (reach) {
@@ -62,28 +65,29 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const bool plain, co
         for (int i = 1; i <= reach; i++) steps[-i] = updates[(row - i) & wrap].step;
     }
 
-    number last = updates[(row - 1) & wrap].step, second = updates[(row - 2) & wrap].step;
-    number third = updates[(row - 3) & wrap].step;
+    number recent[LOOKAHEAD + 1]; /* steps, newest first */
+    UNROLL for (int i = 0; i <= LOOKAHEAD; i++) recent[i] = updates[(row - 1 - i) & wrap].step;
     summarise(&with, 0, plain, sums);
     for (int r = 0; r < count; r++) {
         /* The next tile's sums fill the time in which this one's rows wait for each other. */
         if (r % TILE == 0 && r + TILE < count) summarise(&with, r + TILE, plain, sums);
-        const number due = plain ? third : updates[(row + r - depth) & wrap].step;
-        number prediction = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]) +
-                            fused(sums[1][r], last, sums[2][r] * second);
+        const number due = plain ? recent[LOOKAHEAD] : updates[(row + r - depth) & wrap].step;
+        number missing = sums[LOOKAHEAD][r] * recent[LOOKAHEAD - 1];
+        UNROLL for (int i = LOOKAHEAD - 1; i > 0; i--) missing = fused(sums[i][r], recent[i - 1], missing);
+        number prediction = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]) + missing;
         number error = targets[r] - prediction;
         if (__builtin_expect(magnitude(error) > clip, 0)) error = error > 0 ? clip : -clip;
         if (reach) {
             number correction = 0;
             for (int i = reach - 1; i > 0; i--) correction += products[i][r] * steps[r - 1 - i];
-            correction = fused(products[0][r], last, correction);
+            correction = fused(products[0][r], recent[0], correction);
             prediction += correction, error -= correction;
         }
         predictions[r] = prediction;
-        third = second, second = last, last = sums[0][r] * error;
+        UNROLL for (int i = LOOKAHEAD; i > 0; i--) recent[i] = recent[i - 1];
         update *latest = &updates[(row + r) & wrap];
-        latest->step = last;
-        if (!plain) latest->error = error, latest->gain = sums[0][r], steps[r] = last;
+        latest->step = recent[0] = sums[0][r] * error;
+        if (!plain) latest->error = error, latest->gain = sums[0][r], steps[r] = recent[0];
     }
     UNROLL for (int v = 0; v < held; v++) ((vlane *)f->array[WEIGHTS])[v] = registers[v];
 }
