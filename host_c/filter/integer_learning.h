@@ -4,13 +4,13 @@
    that or a weight overflows. A weight is biased to be positive, as AVX2 has no signed shift of 64 bits. */
 INLINE bool update_and_weigh(const kaf_core_format *format, vi64 *accumulators, int size, const lane *due, number step,
                              const lane *kernels, number *plain, const bool frozen) {
-    const rounding to_weight = rounding_by(format->kernel_fraction + format->step_fraction - format->weight_fraction);
-    const int64_t bias = INT64_C(1) << (format->weight_bits - 1), added = to_weight.half + (bias << to_weight.down);
+    const int shift = format->kernel_fraction + format->step_fraction - format->weight_fraction;
+    const int64_t bias = INT64_C(1) << (format->weight_bits - 1), added = bias << shift;
     vu64 sum = {0}, seen = {0};
     for (int v = 0, vectors = (size + LANES_64 - 1) / LANES_64; v < vectors; v++) {
         const vi64 accumulator = accumulators[v] + vmul_narrow(vload_wide(due + v * LANES_64), vsplat(step));
         if (!frozen) accumulators[v] = accumulator;
-        const vu64 biased = ((vu64)accumulator + added) >> to_weight.down;
+        const vu64 biased = ((vu64)accumulator + added) >> shift;
         seen |= biased;
         sum += (vu64)vmul_narrow(vload_wide(kernels + v * LANES_64), (vi64)(biased - bias));
     }
