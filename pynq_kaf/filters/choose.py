@@ -92,7 +92,7 @@ class Trial:
         return min(choices, key=lambda choice: choice.score)
 
     def _scores(self, designs: list[Design]) -> list[float]:
-        """For designs that differ only in eta. Each starts on the first half of the rows, and learns the rest."""
+        """For designs that differ only in eta. Each starts on the first half, and learns the rest."""
         rows, options = self._rows, self._options
         if rows is None:
             return [math.inf] * len(designs)

@@ -1,0 +1,65 @@
+"""Runs a task's trials on an executor, and keeps the best."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..errors import DivergenceError
+from ..progress import Progress
+
+BATCHES = 64  # at most. Each takes a copy of the data to a remote worker
+
+
+class Search(NamedTuple):
+    params: dict[str, Any]  # keywords for `run()`
+    score: float  # lower is better
+    measure: str
+    trials: int
+    discarded: int  # trials that diverged, or did not converge
+
+
+class Task(Protocol):
+    usual_trials: int
+    measure: str
+
+    @property
+    def scorer(self) -> Callable[[Sequence[Any]], list[float]]:
+        """It can be pickled, and gives infinity for a trial that failed."""
+
+    def candidates(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
+        """The first is the model's default, so that a search never does worse than no search."""
+
+    def train(self, candidate: Any) -> tuple[Any, dict[str, Any]]:
+        """The model, and its parameters."""
+
+
+def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
+    candidates = task.candidates(trials, rng)
+    size = -(-len(candidates) // BATCHES)
+    scores: list[float] = []
+    with ExitStack() as stack:
+        executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
+        progress = stack.enter_context(Progress("tuning", len(candidates), "trials"))
+        futures = [
+            executor.submit(task.scorer, candidates[i : i + size]) for i in range(0, len(candidates), size)
+        ]
+        stack.callback(lambda: [future.cancel() for future in futures])
+        for future in futures:
+            scores += (batch := future.result())
+            progress.advance(len(batch))
+    best, discarded = int(np.argmin(scores)), int(np.isinf(scores).sum())
+    if discarded == len(scores):
+        raise DivergenceError(
+            f"all {discarded} trials failed; leave more parameters open, or try more trials"
+        )
+    model, params = task.train(candidates[best])
+    model.search_ = Search(params, scores[best], task.measure, len(scores), discarded)
+    return model
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float, count: int) -> list[float]:
+    return np.exp(rng.uniform(np.log(low), np.log(high), count)).tolist()
