@@ -38,11 +38,12 @@ static const char *read_digits(const char *p, int64_t *value) {
     return p;
 }
 
-/* From the colon after the hour. */
+/* From the end of the hour. Its mark is a colon, or after a whole date also a point, a hyphen or an h. */
 static const char *read_clock(const char *p, int64_t hour, fields *f) {
-    int64_t minute, second = 0;
-    p = read_digits(p + 1, &minute);
-    if (*p == ':') p = read_digits(p + 1, &second);
+    int64_t minute = 0, second = 0;
+    char mark = *p;
+    if (mark && is_digit(p[1])) p = read_digits(p + 1, &minute);
+    if (mark && *p == mark) p = read_digits(p + 1, &second);
     if (hour > 9999 || minute > 59 || second > 60) return NULL;
     f->has_clock = 1;
     f->parts_before_clock = f->parts;
@@ -92,15 +93,17 @@ static int read_fields(const char *p, fields *f) {
             int64_t value;
             const char *first = p;
             p = read_digits(p, &value);
-            if (*p == ':' && is_digit(p[1]) && !f->has_clock) p = read_clock(p, value, f);
-            else if (f->parts == 3) return 0;
+            int is_hour = *p == ':' ? is_digit(p[1]) : f->parts == 3 && value < 25 && strchr(".-h", *p);
+            int beside_number = f->parts && !f->month && first[-1] == ' ' && is_digit(first[-2]); /* 8 10 */
+            if (is_hour && !f->has_clock) p = read_clock(p, value, f);
+            else if (f->parts == 3 || beside_number) return 0;
             else f->part[f->parts] = value, f->digits[f->parts++] = p - first;
         } else if (f->has_clock && (*p == '+' || *p == '-') && is_digit(p[1]) && f->parts == f->parts_before_clock) {
             p = read_zone(p, f);
         } else if (is_letter(*p)) {
             p = read_word(p, f);
         } else {
-            p = *p == '-' || strchr(" /.,_'()[]", *p) ? p + 1 : NULL;
+            p = strchr(" -/._'()[]", *p) || (*p == ',' && p[1] == ' ') ? p + 1 : NULL;
         }
     }
     return p != NULL;

@@ -26,7 +26,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             return array.astype(np.int16, copy=False)
         return array.astype(np.float32 if kind == "f" and size <= 4 else np.float64, copy=False)
     if kind == "c":
-        raise TypeError(f"Complex data not supported: pass the real and imaginary parts of {name} apart")
+        raise ValueError(f"Complex data not supported: pass the real and imaginary parts of {name} apart")
     if kind not in "OUST":
         raise TypeError(f"{name} holds {array.dtype} values, not numbers; pass only its numeric columns")
     return _from_objects(array, name)

@@ -50,9 +50,10 @@ TIME_RANKS = {
     "hour": 6,
     "minute": 7,
     **dict.fromkeys(["time", "t", "zeit", "temps", "elapsed", "second", "seconds", "millis", "micros"], 8),
+    **dict.fromkeys(["ts", "when", "period", "created", "recorded", "updated"], 8),
 }
 TIME_UNITS = {"s", "sec", "ms", "us", "ns", "min", "h", "hours", "days"}
-TIME_QUALIFIERS = {"decimal", "stamp", "utc", "gmt", "local", "in", *TIME_UNITS}
+TIME_QUALIFIERS = {"decimal", "stamp", "utc", "gmt", "local", "in", "at", *TIME_UNITS}
 ID_NAMES = {"id", "uuid", "#", "unnamed 0", "row", "rowid", "row number", "sample code number"}
 COUNTER_NAMES = {"index", "idx", "i", "n", "k", "no", "nr", "sample", "step", "frame", "record"}  # if rising
 LABEL_NAMES = {"label", "labels", "class", "target", "y", "diagnosis", "species", "outcome", "category"}

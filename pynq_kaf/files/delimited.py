@@ -8,7 +8,7 @@ import numpy as np
 
 from .._native import ffi, lib
 from .cells import EITHER_MARK, Kind, cell_kind, parse_number, proven_mark
-from .layout import BLANKS, COMMENT, MAX_COLUMNS, NO_SEPARATOR, find_layout
+from .layout import BLANKS, COMMENT, MAX_COLUMNS, find_layout
 from .native import count_byte, gather, pointer, split_row
 from .table import MAX_TEXT_BYTES, Column, Table, quoted
 
@@ -38,6 +38,8 @@ class DelimitedTable(Table):
         columns = zip(names, layout.kinds, examples + [""] * width)
         super().__init__(source, [Column(i + 1, *column) for i, column in enumerate(columns)])
         self.hint = layout.hint
+        if layout.has_title:
+            self.notes.append(f"the data start at line {head.count(10, 0, layout.start) + 1:,}")
         if len(layout.header) not in (0, 1, width):
             self.notes.append(
                 f"the header has {len(layout.header)} names for {width} columns, so it is not used"
@@ -71,6 +73,8 @@ class DelimitedTable(Table):
                 raise ValueError(f"{self.source}, line {line:,}: a quote opens and never closes; remove it")
         if not rows:
             raise ValueError(f"{self.source} has no rows of numbers")
+        if len(self.columns) == 1 and (blank := self._lines[-1][-1] + 1 - self._lines[0][0] - rows):
+            self.notes.append(f"lines with no value were skipped ({blank:,} in all); write NaN for a gap")
         self._numbers.resize((rows, len(self._loaded)), refcheck=False)
         self.set_matrix(self._numbers, self._loaded)
         for column, pieces in self._pieces.items():
@@ -169,6 +173,7 @@ class DelimitedTable(Table):
             return
         separator = self._layout.separator
         usual = self._decimal == "." or separator == ";"
+        doubted = False
         for column, style in zip(self._loaded, self._styles):
             beside_hundreds = style & lib.KAF_TEXT_HUNDREDS and separator != ","
             if style & lib.KAF_TEXT_GROUPED and (beside_hundreds or not usual) and not column.problem:
@@ -179,6 +184,12 @@ class DelimitedTable(Table):
                     "set off thousands; name the file's decimal mark with decimal='.' or decimal=','"
                 )
                 column.problem = str(self.error(row, message))
+            elif style & lib.KAF_TEXT_GROUPED and (separator, self._decimal) == (";", "."):
+                doubted = True
+        if doubted:
+            self.notes.append(
+                "points are taken as decimal marks; if they set off thousands, pass decimal=','"
+            )
 
     def _uneven_row(self, block: bytes, offset: int, line: int) -> ValueError:
         separator = self._layout.separator
@@ -200,19 +211,21 @@ class DelimitedTable(Table):
             if start == 0 or block.count(b'"', start, end) % 2:
                 break
             if not block.startswith(COMMENT, start):
-                cells = [cell for cell in split_row(block, start, separator, MAX_COLUMNS)[0] if cell]
-                if not cells or not self._is_footer(cells, block, start):
+                cells = split_row(block, start, separator, MAX_COLUMNS)[0]
+                first = next(filter(None, cells), "")
+                is_total = TOTAL.match(first) and block.find(first.encode(), 0, start) < 0
+                if not first or not (is_total or self._is_remark(cells)):
                     break
-                dropped = start, cells[0]
+                dropped = start, first
             end = start
         if dropped:
             line += block.count(b"\n", 0, dropped[0])
             self.notes.append(f"the data end above line {line:,}, which starts with {quoted(dropped[1])}")
         return block[:end]
 
-    def _is_footer(self, filled: list[str], block: bytes, start: int) -> bool:
-        if any(TOTAL.match(cell) and block.find(cell.encode(), 0, start) < 0 for cell in filled):
-            return True
-        if self._layout.separator != NO_SEPARATOR and len(filled) >= len(self.columns):
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a row is all words, and not a row of data whose numbers are missing."""
+        if any(cell and cell_kind(cell) is not Kind.TEXT for cell in cells):
             return False
-        return all(cell_kind(cell) is Kind.TEXT for cell in filled)
+        misplaced = (cell and c.kind in (Kind.NUMBER, Kind.DATE) for cell, c in zip(cells, self.columns))
+        return len(cells) < len(self.columns) or any(cells[len(self.columns) :]) or any(misplaced)

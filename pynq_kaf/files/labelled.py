@@ -41,8 +41,11 @@ def read_labelled(
         target = table.label if label is None else table.find(label, "label")
         columns = [c for c in table.columns if c not in ignored and c is not target]
         if table.label is None:
-            for column in [c for c in columns if c.kind is Kind.DATE or is_id(c, table)]:
-                _leave_out(table, columns, column, "dates" if column.kind is Kind.DATE else "IDs")
+            for column in list(columns):
+                if is_id(column, table):
+                    _leave_out(table, columns, column, "IDs")
+                elif column.kind is Kind.DATE and not is_label_name(column.name):
+                    _leave_out(table, columns, column, "dates")
         if classes and target and target.kind is Kind.EMPTY:
             target.kind = Kind.TEXT  # "None" and "-" are gaps among numbers, but good names for a class
         table.load([*columns, *([target] if target else [])])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +21,7 @@ from .native import split_row
 
 MAX_COLUMNS = 100_000
 MAX_TITLE_ROWS = 5_000
+MAX_NAME = 200
 SAMPLE_ROWS = 12
 MARK_SAMPLE_COLUMNS = 8
 
@@ -29,7 +30,10 @@ SEPARATORS = ("\t", ";", "|", ",", BLANKS, NO_SEPARATOR)
 SURE_NAMES = ("date", "time", "label", "class", "target")
 COMMENT = (b"# ", b"#\n")
 UNIT = re.compile(r"[(\[].*[)\]]\Z|.{0,10}[/%°²³].{0,10}\Z|.{0,4}\Z|[ymdhs:/. -]+\Z|units?\Z", re.IGNORECASE)
-COMMA_NUMBER = re.compile(rb" *([+-]?\d{1,18})(?:,(\d+)(?:[eE][+-]?\d+)?)? *\n")
+DAMAGED_NUMBER = re.compile(r"[\W_]*\d[\W\d_]*\Z")
+COMMA_NUMBER = re.compile(
+    rb" *([+-]?\d{1,18}(?:\.\d{3}){0,5})(?:,(\d+)(?:[eE][+-]?\d+|(?<=,\d{3})\.\d+)?)? *\n"
+)
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Layout:
     kinds: list[Kind]
     header: list[str] = field(default_factory=list)  # as written: it may not fit the rows
     start: int = 0  # the offset of the first row of data
+    has_title: bool = False
     hint: str = ""  # another way to read the file, for a message that asks for a column
 
     def decimal_mark(self) -> tuple[str, bool]:
@@ -56,9 +61,11 @@ class Layout:
 
 
 def find_layout(block: bytes, source: str, decimal: str | None) -> Layout:
-    offsets = _sample_offsets(block, 0.4)
-    layout = _best_separator(block, offsets) or _best_separator(block, offsets := _sample_offsets(block, 0))
-    if layout is None:
+    for skipped in (0.4, 0):  # the top may be all title
+        offsets = _sample_offsets(block, skipped)
+        if layout := _best_separator(block, offsets, source, decimal):
+            break
+    else:
         seen = (
             f"it starts with {block.lstrip()[:60].decode(errors='replace')!r}"
             if block.strip()
@@ -69,8 +76,7 @@ def find_layout(block: bytes, source: str, decimal: str | None) -> Layout:
         raise ValueError(
             f"{source} has over {MAX_COLUMNS:,} columns, the limit; put each sample on its own row"
         )
-    _find_header(block, layout, source)
-    return _settle_commas(block, offsets, layout, source, decimal)
+    return _settle_commas(block, offsets, _with_header(block, layout), decimal)
 
 
 def _sample_offsets(block: bytes, skipped: float) -> list[int]:
@@ -86,7 +92,7 @@ def _sample_offsets(block: bytes, skipped: float) -> list[int]:
     return [offset for offset in offsets if not block.startswith(COMMENT, offset)]
 
 
-def _best_separator(block: bytes, offsets: list[int]) -> Layout | None:
+def _best_separator(block: bytes, offsets: list[int], source: str, decimal: str | None) -> Layout | None:
     """The separator that leaves the fewest characters outside numbers and dates."""
     sample = b"".join(block[offset : block.index(b"\n", offset) + 1] for offset in offsets)
     best, least = None, float("inf")
@@ -94,12 +100,34 @@ def _best_separator(block: bytes, offsets: list[int]) -> Layout | None:
         if separator.encode() not in sample and not (separator == BLANKS and b"\t" in sample):
             continue
         layout, unexplained = _try_separator(block, offsets, separator)
-        # Blanks also occur inside text, so they must do clearly better.
-        if layout and unexplained * (2 if separator == BLANKS else 1) <= least - (separator != BLANKS):
-            best, least = layout, unexplained
-            if least == 0:
-                break
+        if layout is None or unexplained >= least:
+            continue
+        if best and separator == BLANKS:
+            # Blanks occur inside cells too, so they must explain everything or fit the header.
+            sure = unexplained == 0 or _header_fits(block, layout)
+            if _header_fits(block, best) or not (sure or _comma_is_decimal(layout, best, source, decimal)):
+                continue
+        best, least = layout, unexplained
+        if least == 0:
+            break
     return best
+
+
+def _comma_is_decimal(blanks: Layout, other: Layout, source: str, decimal: str | None) -> bool:
+    """With no header to tell, "Pit 4,5" may end in 5 or in 4.5."""
+    numbers = (cell for row in blanks.rows for cell, kind in zip(row, blanks.kinds) if kind is Kind.NUMBER)
+    doubtful = next((cell for cell in numbers if "," in cell), None) if other.separator == "," else None
+    if doubtful and decimal is None:
+        raise ValueError(
+            f"in {source}, {doubtful!r} may be one number or two; "
+            "add a header, or name the file's decimal mark with decimal='.' or decimal=','"
+        )
+    return bool(doubtful) and decimal == ","
+
+
+def _header_fits(block: bytes, layout: Layout) -> bool:
+    layout = _with_header(block, layout)
+    return len(layout.header) == len(layout.kinds)
 
 
 def _try_separator(block: bytes, offsets: list[int], separator: str) -> tuple[Layout | None, int]:
@@ -123,8 +151,9 @@ def _try_separator(block: bytes, offsets: list[int], separator: str) -> tuple[La
     return Layout(separator, [rows[i] for i in kept], columns), unexplained
 
 
-def _find_header(block: bytes, layout: Layout, source: str) -> None:
+def _with_header(block: bytes, sampled: Layout) -> Layout:
     """The data start after the last row of words that comes before the first sound row."""
+    layout = replace(sampled, kinds=list(sampled.kinds))
     titles: list[list[str]] = []
     comment: list[str] = []
     doubtful = None  # the first row since the last title that is part numbers, or all gaps
@@ -146,15 +175,15 @@ def _find_header(block: bytes, layout: Layout, source: str) -> None:
             elif doubtful is None:
                 doubtful = offset
         offset = following
-    else:
-        raise ValueError(f"{source} has no data in its first {MAX_TITLE_ROWS:,} lines; remove those lines")
     layout.start = offset if doubtful is None else doubtful
     layout.header = _choose_header(titles, comment, len(layout.kinds))
+    layout.has_title = len(titles) > 1
     if Kind.EMPTY in layout.kinds:
         _fill_empty_kinds(block, layout)
     if layout.kinds[-1] is Kind.EMPTY and not any(layout.header[len(layout.kinds) - 1 :]):
         layout.kinds.pop()  # each row ends with a separator
         del layout.header[len(layout.kinds) :]
+    return layout
 
 
 def _fill_empty_kinds(block: bytes, layout: Layout) -> None:
@@ -179,6 +208,8 @@ def _row_role(cells: list[str], layout: Layout) -> str:
             fits, misfits = fits + fit, misfits + (not fit)
     if fits and _names_columns(cells, layout):
         return "title"
+    if misfits and all(map(DAMAGED_NUMBER.match, cells)):
+        return "doubtful"
     if fits:
         whole = len(cells) >= len(layout.kinds) - 1 and len(cells) > (len(layout.kinds) > 1)
         return "data" if whole and not misfits and all(map(_is_present, cells, layout.kinds)) else "doubtful"
@@ -214,12 +245,10 @@ def _choose_header(titles: list[list[str]], comment: list[str], width: int) -> l
             header = titles[-2] if max(map(len, header)) > 1 or not all(map(str.isalpha, header)) else header
     while len(header) > width and not header[-1]:
         header.pop()
-    return [cell.strip().lstrip("\ufeff") for cell in header]
+    return [cell.strip().lstrip("\ufeff")[:MAX_NAME] for cell in header]
 
 
-def _settle_commas(
-    block: bytes, offsets: list[int], layout: Layout, source: str, decimal: str | None
-) -> Layout:
+def _settle_commas(block: bytes, offsets: list[int], layout: Layout, decimal: str | None) -> Layout:
     """Lines such as 12,5 are two whole numbers, or one with a comma in it."""
     matches = [COMMA_NUMBER.match(block, offset) for offset in offsets if offset >= layout.start]
     numbers = [match for match in matches if match]
@@ -228,9 +257,8 @@ def _settle_commas(
     pairs, single = (_try_separator(block, offsets, separator)[0] for separator in (",", NO_SEPARATOR))
     if pairs is None or single is None:
         return layout
-    _find_header(block, pairs, source)
-    _find_header(block, single, source)
-    wholes = [int(match[1]) for match in numbers]
+    pairs, single = _with_header(block, pairs), _with_header(block, single)
+    wholes = [int(match[1].replace(b".", b"")) for match in numbers]
     counts_up = len(wholes) > 1 and all(a < b for a, b in pairwise(wholes))
     padded = any(match[1] == b"-0" or re.match(rb"0\d", match[2] or b"") for match in numbers)
     one_column = len(pairs.header) == 1 or not all(match[2] for match in numbers)

@@ -1,5 +1,6 @@
 """Which columns count time or rows, and whether the rows run oldest first."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from .native import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, parse_times
 from .table import Column, Table, quoted
 
 CLOCK_CHANGE_SECONDS = 3600
+DATE_LIKE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\d:\d\d|\d[/.-]\w+[/.-]\d")
 DATE_RANK, CLOCK_RANK = 1, 8
 # Years, spreadsheet day numbers, dates as 20240131, and Unix time in seconds or finer.
 TIME_RANGES = ((1600, 2200), (25_000, 60_000), (16e6, 22e6), (3e8, 4e18))
@@ -65,9 +67,6 @@ def find_clocks(table: Table, columns: list[Column]) -> list[Clock]:
     """The clocks among these loaded columns, coarsest first, and one of each rank."""
     dated = [_date_clock(table, column) for column in columns if column.kind is Kind.DATE]
     clocks = dated + [clock for column in columns if (clock := _number_clock(table, column))]
-    for column in columns:
-        if column.kind in (Kind.TEXT, Kind.MIXED) and time_rank(column.name) is not None and not clocks:
-            table.notes.append(f"{column} could not be read as dates, so the rows are taken as oldest first")
     if not any(clock.rank <= DATE_RANK for clock in clocks):
         # Without a date beside it, a number called "time" may be a measurement.
         clocks = [c for c in clocks if c in dated or c.rank < CLOCK_RANK or _mostly_one_way(c.times)]
@@ -161,6 +160,21 @@ def is_newest_first(table: Table, clocks: list[Clock]) -> bool:
     if 2 * np.count_nonzero(steps == 0) >= len(steps) > 0:
         table.notes.append(f"{main.column} repeats from row to row; all rows are taken as one series")
     return bool(newest_first)
+
+
+def note_unread_order(table: Table, others: list[Column]) -> None:
+    """With no clock to go by, says what hints that the rows may not be oldest first."""
+    for column in others:
+        if column.kind in (Kind.TEXT, Kind.MIXED):
+            if time_rank(column.name) is not None or DATE_LIKE.search(column.example):
+                table.notes.append(f"{column} cannot be read as dates, so the rows are taken as oldest first")
+        elif column.position == 1 and has_numbers(column):
+            downs = ups_and_downs(column.values)[1]
+            if downs == len(column.values) - 1 > 1:
+                table.notes.append(
+                    f"{column} counts down, but the rows are taken as oldest first; "
+                    "if it is the time, name it 'time' in the header"
+                )
 
 
 def is_id(column: Column, table: Table) -> bool:

@@ -12,12 +12,11 @@ from .order import (
     Clock,
     counts_rows,
     find_clocks,
-    has_numbers,
     is_id,
     is_newest_first,
     is_whole,
     may_be_clock,
-    ups_and_downs,
+    note_unread_order,
 )
 from .sources import open_table
 from .table import Column, Table
@@ -58,8 +57,8 @@ def read_series(source: Any, column: Any = None, inputs: Any = None, decimal: st
     counters = [c for c in candidates or table.columns[:1] if counts_rows(c, c.position == 1)]
     target = target or _only_data(table, candidates, counters)
     rows = slice(None, None, -1 if is_newest_first(table, clocks) else 1)
-    if not clocks and table.columns[0] in others and table.columns[0] is not target:
-        _note_countdown(table, table.columns[0])
+    if not clocks:
+        note_unread_order(table, [c for c in index + others if c is not target])
 
     values = _numbers(table, [target], "choose another with column=")[rows, 0]
     name = target.name or (target.title if len(table.columns) > 1 else "value")
@@ -100,14 +99,6 @@ def _numbers(table: Table, columns: list[Column], way_out: str) -> np.ndarray:
         if np.isnan(numbers[0]) and np.isnan(numbers).all():
             raise ValueError(f"in {table.source}, {column} is empty; {way_out}")
     return with_gaps(table, columns, values)
-
-
-def _note_countdown(table: Table, column: Column) -> None:
-    if has_numbers(column) and ups_and_downs(column.values)[1] == len(column.values) - 1 > 1:
-        table.notes.append(
-            f"{column} counts down, but the rows are taken as oldest first; "
-            "if it is the time, name it 'time' in the header"
-        )
 
 
 def _key_columns(clocks: list[Clock], others: list[Column]) -> list[Column]:

@@ -173,9 +173,9 @@ def _column(source: str, position: int, name: str, values: np.ndarray) -> Column
             values=values if values.dtype.kind in "bi" else as_numbers(values, name),
         )
     values = np.char.encode(values) if values.dtype.kind == "U" else values
-    sample = values[:: len(values) // SAMPLE_ROWS + 1].tolist()
-    kind = column_kind([cell_kind(cell.decode(errors="replace")) for cell in sample])
-    column = Column(position, name, Kind.MIXED if kind is Kind.NUMBER else kind, values=values)
+    sample = [cell.decode(errors="replace") for cell in values[:: len(values) // SAMPLE_ROWS + 1].tolist()]
+    kind = column_kind(list(map(cell_kind, sample)))
+    column = Column(position, name, Kind.MIXED if kind is Kind.NUMBER else kind, sample[0], values)
     if values.itemsize > MAX_TEXT_BYTES:
         column.problem = (
             f"in {source}, {column} has a text of over {MAX_TEXT_BYTES} bytes; leave the column out"

@@ -41,16 +41,19 @@ SAME_TABLE = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on rows": "date,flow\n" + BODY.replace("\n", ",\n"),
     "total": CLEAN + "Total,1237.75\n",
-    "remark below": CLEAN + "\nSource: the waterworks\n",
+    "remark below": CLEAN + "\nSource: the waterworks, 1981-1990, and others\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "swapped": re.sub(r"(.*),(.*)", r"\2,\1", CLEAN),
     "newest first": "date,flow\n" + "".join(reversed(BODY.splitlines(keepends=True))),
     "remarks": 'date,flow,remark\n2024-01-30,1.5,"a, ""b""\nc"\n2024-01-31,-2.25,"x\n2024-02-01,1234.5,\n'
     "2024-02-02,4,dry\n",
+    "blanks in text": "place,flow\nPit 1 North,1.5\nPit 2 East,-2.25\nPit 3 West,1234.5\nPit 4 Old,4\n",
     "IDs": "Sensor ID,flow\n7,1.5\n3,-2.25\n9,1234.5\n8,4\n",
     "pandas index": ",flow\n5,1.5\n3,-2.25\n9,1234.5\n8,4\n",
     "seconds": "t [s],flow\n0,1.5\n0.1,-2.25\n0.5,1234.5\n0.6,4\n",
     "date in parts": "Year,Month,flow\n2023,11,1.5\n2023,12,-2.25\n2024,1,1234.5\n2024,2,4\n",
+    "blanks and decimal commas": "n flow\n0 1,5\n1 -2,25\n2 1234,5\n3 4,0\n",
+    "one column of thousands points": "flow\n1,5\n-2,25\n1.234,5\n4,0\n",
     "one column": "flow\n1.5\n-2.25\n1234.5\n4\n",
     "one column of decimal commas": "flow\n1,5\n-2,25\n1234,5\n4\n",
 }
@@ -96,6 +99,10 @@ def test_missing_values_are_gaps(saved, marker, row):
         assert_array_equal(read_series(saved("\n".join(["flow", *cells]))).values, expected)
 
 
+def test_a_last_row_with_a_gap_is_no_footer(saved):
+    assert_array_equal(read_series(saved("site;x\nN;1,5\nS;2,5\nN;\n")).values, [1.5, 2.5, nan])
+
+
 def test_a_low_value_among_others_is_no_fill_value(saved):
     assert read_series(saved("-999\n-700\n800\n")).values[0] == -999
 
@@ -108,6 +115,8 @@ DATES = [
     ["December 30th, 2023", "January 2nd, 2024", "February 1st, 2024"],
     ["Dec-99", "Jan-00", "Feb-00"],
     ["1. März 2024", "1. Mai 2024", "1. Okt 2024"],
+    ["30.12.2023 10.30", "30.12.2023 10.31", "30.12.2023 11.00"],
+    ["2023-12-30_10-30-59", "2023-12-30_10-31-00", "2023-12-30_11-00-00"],
     ["2023Q4", "2024Q1", "2024Q2"],
     ["2023-W52", "2024-W01", "2024-W02"],
     ["20231230", "20240102", "20240201"],
@@ -155,6 +164,7 @@ def test_the_end_of_summer_time_is_no_disorder(saved):
         (CLEAN.replace(",1234.5", ""), "line 4: .* has 1 value "),
         (GERMAN.replace("1234,5", "1234.5"), "line 4: .* decimal comma"),
         (CLEAN + CLEAN, "line 6"),
+        ("1.5 3\n2.5\n3.5\n4.5\n", "line 1: .* '1.5 3'"),
         (CLEAN + BODY, "line 6: .* out of order"),
         (CLEAN.replace("2024-01-31", "2024-13-31"), "line 3: .* not a date"),
         (CLEAN + "Mean,309.4\n", "line 6: .* not a date"),
@@ -170,11 +180,38 @@ def test_the_end_of_summer_time_is_no_disorder(saved):
         (b"PK\x03\x04 and so on", "xlsx"),
         ("1," * 100_001 + "\n" + "2," * 100_001, "over 100,000 columns"),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_what_cannot_be_read_names_its_cause(saved, text, message):
     with pytest.raises(ValueError, match=message):
         read_series(saved(text))
+
+
+@pytest.mark.parametrize(
+    "text, note",
+    [
+        ("gün,x\n5 Mart 2024,1.5\n4 Mart 2024,2.5\n", "cannot be read as dates"),
+        ("id,x\n3,1.5\n2,2.5\n1,0.5\n", "counts down"),
+        ("date,site,x\n1/1/24,a,1\n1/1/24,b,90\n2/1/24,a,2\n2/1/24,b,91\n", "repeats from row to row"),
+        ("1.5\n\n2.5\n", "write NaN for a gap"),
+        ("Report\n\nx\n1.5\n2.5\n3.5\n", "start at line 4"),
+        (CLEAN + "Total,7\n", "end above line 6"),
+        ("t;x\n0;4.216\n1;5.360\n", "points are taken as decimal marks"),
+        ("5\n-999\n6\n", "-999 is taken as a gap"),
+    ],
+)
+def test_a_judgement_is_noted(saved, text, note):
+    (found,) = read_series(saved(text)).notes
+    assert note in found
+
+
+def test_a_header_tells_a_separator_from_a_decimal_comma(saved):
+    assert read_series(saved("name,x\nPit 1,5\nPit 2,7\nPit 3,2\n")).values.tolist() == [5, 7, 2]
+    assert read_series(saved("name x\nPit 1,5\nPit 2,7\nPit 3,2\n")).values.tolist() == [1.5, 2.7, 3.2]
+    bare = saved("Pit 1,5\nPit 2,7\nPit 3,2\n")
+    with pytest.raises(ValueError, match="one number or two"):
+        read_series(bare)
+    assert [read_series(bare, decimal=mark).values[0] for mark in ".,"] == [5, 1.5]
 
 
 def test_decimal_settles_an_ambiguous_number(saved):
