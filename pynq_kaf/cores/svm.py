@@ -110,6 +110,10 @@ class SvmCore(Core):
     def sweep_words(self, rows: int) -> int:
         return -(-rows // self.lanes)
 
+    def iteration_cycles(self, rows: int) -> int:
+        """Of a first-order iteration that finds both its rows in the cache, and has a step of one digit."""
+        return self.sweep_words(rows) + self.lanes.bit_length() + 22
+
     @cached_property
     def matrix_capacity(self) -> int:
         """The order of the largest matrix that the cache holds whole, with its diagonal."""

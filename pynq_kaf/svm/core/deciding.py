@@ -16,8 +16,7 @@ from .encoding import Encoding, to_codes, weighted_sums
 HEADROOMS = (2.0, 16.0)
 LARGEST_SUM = 2.0**62
 PROBES = 8
-PROBE_ERROR = 2.0**-12  # of the spread of the decision values, which for a classifier is about 2
-COARSEST_GAUSSIAN = 2.0**-14  # a sample's step, in kernel widths
+COARSEST_GAUSSIAN = 2.0**-12  # a sample's step, in kernel widths
 
 
 class Machine(NamedTuple):
@@ -31,17 +30,18 @@ class Machine(NamedTuple):
         return CpuSolver().decide(machines, rows).values[:, 0]
 
 
-def decide(device: Device, machine: Machine, rows: np.ndarray) -> np.ndarray:
+def decide(device: Device, machine: Machine, rows: np.ndarray, precision: float) -> np.ndarray:
     """The decision values, with NaN for each row that the core cannot get right.
 
     Large coefficients that cancel can magnify the rounding of the samples without limit. So a few support
-    vectors go through the core with the rows, and their values must match those in float64.
+    vectors go through the core with the rows, and their values must match those in float64, to within
+    `precision` times their spread.
     """
     values = np.full(len(rows), np.nan)
     by_coef = np.argsort(machine.coef, kind="stable")
     probes = machine.vectors[by_coef[np.linspace(0, len(by_coef) - 1, min(PROBES, len(by_coef))).astype(int)]]
     expected = machine.on_host(probes)
-    allowed = PROBE_ERROR * (np.ptp(expected) or abs(expected[0] - machine.bias))
+    allowed = precision * (np.ptp(expected) or abs(expected[0] - machine.bias))
     evaluate = _linear if machine.kernel.kind == "linear" else _general
     for headroom in HEADROOMS:
         left = np.flatnonzero(np.isnan(values))
@@ -68,7 +68,7 @@ def _linear(device: Device, machine: Machine, rows: np.ndarray, headroom: float)
     """The machine as one support vector, which classifies as fast as the rows arrive."""
     centre = machine.vectors.mean(axis=0)
     vectors = machine.vectors - centre
-    weights = weight_vector(device, vectors, machine.coef) + math.fsum(machine.coef) * centre
+    weights = weight_vector(device, vectors, machine.coef)  # the coefficients sum to 0, so any origin will do
     size = (float(np.abs(weights).max()) or 1.0) / (float(np.abs(vectors).max()) or 1.0)
     single = Machine(machine.kernel, weights[None] / size, np.array([size]), machine.bias + weights @ centre)
     return _general(device, single, rows - centre, headroom, extent=np.concatenate([single.vectors, vectors]))

@@ -12,10 +12,14 @@ from .training import Training
 
 
 class CoreSolver(Solver):
-    """The same bits on "emulator", "sim" and "fpga"."""
+    """The same bits on "emulator", "sim" and "fpga".
 
-    def __init__(self, core: SvmCore, backend: str) -> None:
-        self.core, self.backend = core, backend
+    A machine is decided on the CPU if the core's error on its support vectors is above `precision` times
+    the spread of their decision values, which for a classifier is about 2.
+    """
+
+    def __init__(self, core: SvmCore, backend: str, precision: float = 2.0**-12) -> None:
+        self.core, self.backend, self.precision = core, backend, precision
 
     def train(self, problem: Problem, settings: Settings, advance: Advance | None = None) -> Solution:
         if problem.kernel.kind != "precomputed":
@@ -30,7 +34,7 @@ class CoreSolver(Solver):
         with open_device(self.backend, self.core) as device:
             for column, (support, coef, bias) in enumerate(machines.each()):
                 machine = Machine(machines.kernel, machines.vectors[support], coef, float(bias))
-                values[:, column] = decide(device, machine, rows) if len(support) else bias
+                values[:, column] = decide(device, machine, rows, self.precision) if len(support) else bias
             cycles = device.cycles
         left = np.flatnonzero(np.isnan(values).any(axis=1))
         if len(left):
