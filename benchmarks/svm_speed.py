@@ -1,0 +1,224 @@
+"""SVC, SVR and solve_qp on "cpu" beside their peers: `python -m benchmarks.svm_speed [--quick] [PART ...]`.
+
+Both sides get the same data, parameters and tolerance, and must agree. A figure is the best wall-clock time
+of as many runs as fit in a budget. Our fits include the float64 check. scikit-learn uses one thread.
+"""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from multiprocessing import get_context
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+from sklearn import datasets, svm
+
+import pynq_kaf
+
+KERNELS = ("linear", "poly", "rbf")
+SHAPES = [(500, 4), (500, 100), (2000, 30), (5000, 10), (5000, 100), (20_000, 4), (20_000, 100)]
+QUICK_SHAPES = [(500, 4), (500, 100), (2000, 30)]
+TEST_ROWS = 2000
+BUDGET_SECONDS = 0.3
+
+
+class Case(NamedTuple):
+    name: str
+    estimator: str
+    options: dict[str, Any]
+    X: np.ndarray
+    y: np.ndarray
+    test: np.ndarray
+
+
+def best_time(work: Callable[[], Any], least_runs: int = 1) -> float:
+    times: list[float] = []
+    while len(times) < least_runs or sum(times) < BUDGET_SECONDS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def classification(
+    rows: int, features: int, classes: int = 2, tested: int = TEST_ROWS, **options: Any
+) -> Case:
+    informative = min(features, 10 if classes < 50 else 20)
+    X, y = datasets.make_classification(
+        rows + tested,
+        features,
+        n_informative=informative,
+        n_redundant=0,
+        n_classes=classes,
+        class_sep=1.5,
+        random_state=1,
+    )
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    words = [f"{rows} x {features}", *(v if k == "kernel" else f"{k}={v}" for k, v in options.items())]
+    words += [f"{classes} classes"] * (classes > 2) + ["1 test row"] * (tested == 1)
+    return Case(", ".join(words), "SVC", options, X[:rows], y[:rows], X[rows:])
+
+
+def regression(rows: int, features: int, kernel: str) -> Case:
+    X, y = datasets.make_friedman1(rows + TEST_ROWS, features, noise=1, random_state=1)
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std()
+    return Case(f"SVR {rows} x {features}, {kernel}", "SVR", {"kernel": kernel}, X[:rows], y[:rows], X[rows:])
+
+
+def other_cases(quick: bool) -> Iterator[Case]:
+    yield classification(20, 4, tested=1)
+    yield classification(100, 4, classes=3, tested=1)
+    yield classification(2000, 100, tested=1)
+    yield classification(2000, 10, C=100)
+    yield classification(2000, 30, gamma=0.3)
+    yield classification(1000, 1000, tested=200)
+    yield classification(2000, 30, kernel="sigmoid")
+    yield classification(3000, 30, classes=10)
+    yield classification(2000, 30, classes=100, tested=500)
+    for kernel in KERNELS:
+        yield regression(1000 if quick else 5000, 10, kernel)
+    X, y = datasets.load_digits(return_X_y=True)
+    yield Case("digits, 10 classes", "SVC", {}, X[:1200], y[:1200], X[1200:])
+    X, y = pynq_kaf.datasets.wdbc()
+    yield Case("WDBC unscaled, linear", "SVC", {"kernel": "linear"}, X[::2], y[::2], X[1::2])
+
+
+def compare(case: Case) -> list[float]:
+    """Prints one line, and returns the speed-ups: fit on one thread and two, then predict."""
+    peer = getattr(svm, case.estimator)(**case.options)
+    ours = [getattr(pynq_kaf, case.estimator)(**case.options, backend="cpu", threads=n) for n in (1, 2)]
+    fits = [
+        best_time(partial(model.fit, case.X, case.y), 1 if model is peer else 3) for model in (peer, *ours)
+    ]
+    predicts = [best_time(partial(model.predict, case.test), 2) for model in (peer, *ours)]
+    expected, found = peer.predict(case.test), ours[0].predict(case.test)
+    # Voting ties are broken differently, and with many classes they are common.
+    agreement = np.mean(np.abs(expected - found) < 0.02 if case.estimator == "SVR" else expected == found)
+    if agreement < (0.8 if len(ours[0].n_support_) > 2 else 0.98) or ours[0].fit_status_:
+        raise SystemExit(f"{case.name}: only {agreement:.1%} of the predictions agree with scikit-learn's")
+    line, ratios = f"{case.name:<34}", []
+    for theirs, one, two in (fits, predicts):
+        line += f"{1e3 * theirs:11.2f}{1e3 * one:9.3f}{theirs / one:7.1f}x{theirs / two:7.1f}x"
+        ratios += [theirs / one, theirs / two]
+    print(f"{line}{agreement:8.1%}", flush=True)
+    return ratios
+
+
+def table(cases: Iterator[Case]) -> None:
+    columns = f"{'sklearn ms':>11}{'ours ms':>9}{'1 thr':>8}{'2 thr':>8}"
+    print(f"\n{'':<34}{'fit':^36}{'predict':^36}\n{'':<34}{columns * 2}{'agree':>8}")
+    ratios = np.array([compare(case) for case in cases])
+    for name, row in (("geometric mean", np.exp(np.log(ratios).mean(axis=0))), ("least", ratios.min(axis=0))):
+        print(f"{name:<34}" + "".join(f"{'':20}{one:7.1f}x{two:7.1f}x" for one, two in row.reshape(2, 2)))
+
+
+def qp_peers(P: np.ndarray, q: np.ndarray, equality: bool) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
+    """Solvers for 0 <= x <= 1, with sum(x) = len(x) / 4 if there is an equality."""
+    size = len(q)
+    ones = np.ones((int(equality), size))
+    total = np.full(len(ones), size / 4)
+
+    def scipy_solve() -> np.ndarray:
+        return optimize.minimize(
+            lambda x: (x @ ((gradient := P @ x + q) + q) / 2, gradient),
+            np.full(size, 0.25),
+            jac=True,
+            method="SLSQP" if equality else "L-BFGS-B",
+            bounds=optimize.Bounds(0, 1),
+            constraints=[optimize.LinearConstraint(ones, total, total)] if equality else (),
+        ).x
+
+    def osqp_solve() -> np.ndarray:
+        solver = import_module("osqp").OSQP()
+        rows = sparse.csc_matrix(np.vstack([ones, np.eye(size)]))
+        bounds = np.append(total, np.zeros(size)), np.append(total, np.ones(size))
+        solver.setup(
+            sparse.csc_matrix(np.triu(P)), q, rows, *bounds, eps_abs=1e-6, eps_rel=1e-6, verbose=False
+        )
+        return solver.solve(raise_error=True).x
+
+    def quadprog_solve() -> np.ndarray:
+        rows, least = (
+            np.vstack([ones, np.eye(size), -np.eye(size)]),
+            np.r_[total, np.zeros(size), -np.ones(size)],
+        )
+        return import_module("quadprog").solve_qp(P, -q, rows.T, least, len(ones))[0]
+
+    if size <= 200 or not equality:  # beyond that, SLSQP takes many seconds
+        yield "SciPy", scipy_solve
+    yield from (
+        (name, solve)
+        for name, solve in [("osqp", osqp_solve), ("quadprog", quadprog_solve)]
+        if find_spec(name)
+    )
+
+
+def qp_table(quick: bool) -> None:
+    print("\nQP: our time, and the speed-up over each peer that is installed")
+    for size in (10, 200) if quick else (10, 200, 1000):
+        rng = np.random.default_rng(size)
+        factor, q = rng.normal(size=(size, size // 2)), rng.normal(size=size)
+        P = factor @ factor.T / size + 1e-3 * np.eye(size)
+        for equality in ({}, {"A": np.ones(size), "b": size / 4}):
+            solve = partial(pynq_kaf.solve_qp, P, q, lb=0, ub=1, backend="cpu", threads=1, **equality)
+            seconds, objective = best_time(solve, 3), solve().objective
+            line = (
+                f"{size:5} variables, {'box and equality' if equality else 'box':<17}{1e3 * seconds:9.3f} ms"
+            )
+            for name, peer in qp_peers(P, q, bool(equality)):
+                x = peer()
+                if objective > x @ (P @ x / 2 + q) + 1e-5 * abs(objective):
+                    raise SystemExit(f"{name} found a lower objective than {objective}")
+                line += f"  {name} {best_time(peer) / seconds:.2f}x"
+            print(line, flush=True)
+
+
+def fit_growth(rows: int, features: int, cache_size: int) -> float:
+    """The MB by which a fit raises this process's peak memory."""
+    rng = np.random.default_rng(1)
+    X, y = (
+        rng.normal(size=(rows, features)),
+        rng.integers(2, size=rows),
+    )  # noise: nearly every row is a support vector
+    model = pynq_kaf.SVC(C=10, cache_size=cache_size, backend="cpu").fit(X[:100], y[:100])
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    model.fit(X, y)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def memory_table(quick: bool) -> None:
+    rows, features = 4000 if quick else 10_000, 100
+    print(f"\nMemory to fit {rows} x {features} of noise, which is {rows * features * 8 / 2**20:.0f} MB")
+    for cache_size in (10, 200):
+        with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+            print(
+                f"cache_size={cache_size}: {pool.submit(fit_growth, rows, features, cache_size).result():.0f} MB"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="any of: grid, other, qp, memory (default: all)")
+    parser.add_argument("--quick", action="store_true", help="small problems only")
+    args = parser.parse_args()
+    shapes = QUICK_SHAPES if args.quick else SHAPES
+    parts = {
+        "grid": lambda: table(
+            classification(*shape, kernel=kernel) for shape in shapes for kernel in KERNELS
+        ),
+        "other": lambda: table(other_cases(args.quick)),
+        "qp": lambda: qp_table(args.quick),
+        "memory": lambda: memory_table(args.quick),
+    }
+    for name in args.parts or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
