@@ -197,9 +197,8 @@ def memory_table(quick: bool) -> None:
     print(f"\nMemory to fit {rows} x {features} of noise, which is {rows * features * 8 / 2**20:.0f} MB")
     for cache_size in (10, 200):
         with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-            print(
-                f"cache_size={cache_size}: {pool.submit(fit_growth, rows, features, cache_size).result():.0f} MB"
-            )
+            growth = pool.submit(fit_growth, rows, features, cache_size).result()
+            print(f"cache_size={cache_size}: {growth:.0f} MB")
 
 
 def main() -> None:

@@ -1,9 +1,11 @@
 #include "block.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROWS_PER_TASK = 12 };
+enum { MOST_ROWS = 96, TASK_COLUMNS = 4 * PANEL }; /* that are computed together */
+enum { L2_VALUES = 1 << 17 };
 
 void svm_block_free(svm_block *block) {
     free(block->coef);
@@ -16,14 +18,14 @@ static bool grow(svm_block *block) {
     size_t count = sizeof arrays / sizeof *arrays, length = block->padded;
     size_t packed = block->space->kernel.kind == KAF_SVM_PRECOMPUTED ? 0 : block->space->features + 1;
     free(block->coef);
-    double *next = block->coef = svm_team_alloc(block->team, length + 1, (count + 3 + packed) * sizeof *next);
+    double *next = block->coef = svm_team_alloc(block->team, length + MIN(length, MOST_ROWS), (count + 3 + packed) * sizeof *next);
     if (!next) return false;
     for (size_t a = 0; a < count; a++, next += length) *arrays[a] = next;
     block->rows = (int64_t *)next;
     block->cached = (double **)(next + length);
     block->owner = (int32_t *)(next + 2 * length);
     block->panels = next + 3 * length;
-    block->vector = block->panels + packed * length;
+    block->vectors = block->panels + packed * length;
     block->capacity = length;
     return true;
 }
@@ -47,61 +49,91 @@ bool svm_block_resize(svm_block *block, size_t size) {
     return true;
 }
 
-/* Computes the rows of the owners of some slots. `vectors` has room for those owners, packed. */
-static void fill_slots(svm_block *block, size_t first, size_t count, double *vectors) {
-    svm_kernel_code *code = ISA_PICK(svm_kernels);
-    const svm_space *space = block->space;
-    size_t size = block->samples.count;
-    double *out = block->cache + first * block->stride;
-    int64_t rows[ROWS_PER_TASK];
-    for (size_t v = 0; v < count; v++) rows[v] = block->rows[block->owner[first + v]];
-    svm_samples owners = {block->samples.matrix, rows, count};
-    if (space->kernel.kind == KAF_SVM_PRECOMPUTED) {
-        for (size_t v = 0; v < count; v++) {
-            const double *row = svm_sample(space, owners, v);
-            for (size_t s = 0; s < size; s++) out[v * block->stride + s] = row[block->rows[s]];
-        }
-    } else {
-        code->pack_vectors(space, owners, vectors);
-        code->values(space, block->panels, size, vectors, count, out, block->stride);
-    }
-    for (size_t v = 0; v < count; v++) memset(out + v * block->stride + size, 0, (block->padded - size) * sizeof *out);
+typedef struct {
+    const svm_block *block;
+    svm_samples owners;
+    const double *vectors; /* the owners, packed */
+    double *out;
+} fill_job;
+
+static void fill_columns(void *context, size_t index) {
+    const fill_job *job = context;
+    const svm_block *block = job->block;
+    size_t first = index * TASK_COLUMNS, count = MIN(TASK_COLUMNS, block->samples.count - first);
+    ISA_PICK(svm_kernels)->values(block->space, block->panels + first * (block->space->features + 1), count,
+                                  job->vectors, job->owners.count, job->out + first, block->stride);
 }
 
-static const double *assign_slot(svm_block *block, size_t slot, size_t i) {
-    if (block->owner[slot] >= 0) block->cached[block->owner[slot]] = NULL;
-    block->owner[slot] = i;
-    block->next_slot = slot + 1;
-    return block->cached[i] = block->cache + slot * block->stride;
+/* Computes the rows of some variables, into the slots from next_slot on. */
+static void fill(svm_block *block, const size_t *variables, size_t count) {
+    const svm_space *space = block->space;
+    size_t size = block->samples.count;
+    int64_t rows[MOST_ROWS];
+    fill_job job = {block, {block->samples.matrix, rows, count}, block->vectors, block->cache + block->next_slot * block->stride};
+    for (size_t v = 0; v < count; v++, block->next_slot++) {
+        int32_t *owner = block->owner + block->next_slot;
+        if (*owner >= 0) block->cached[*owner] = NULL;
+        block->cached[*owner = variables[v]] = job.out + v * block->stride;
+        rows[v] = block->rows[*owner];
+    }
+    if (space->kernel.kind == KAF_SVM_PRECOMPUTED) {
+        for (size_t v = 0; v < count; v++) {
+            const double *row = svm_sample(space, job.owners, v);
+            for (size_t s = 0; s < size; s++) job.out[v * block->stride + s] = row[block->rows[s]];
+        }
+    } else {
+        ISA_PICK(svm_kernels)->pack_vectors(space, job.owners, block->vectors);
+        double cycles = svm_value_cycles(space) * count * size;
+        if (count == 1) ISA_PICK(svm_kernels)->values(space, block->panels, size, block->vectors, 1, job.out, block->stride);
+        else svm_team_run(block->team, fill_columns, &job, (size + TASK_COLUMNS - 1) / TASK_COLUMNS, cycles);
+    }
+    for (size_t v = 0; v < count; v++) memset(job.out + v * block->stride + size, 0, (block->padded - size) * sizeof(double));
+}
+
+/* Positive if the variable wants to move. */
+static double violation(const svm_block *block, size_t i) {
+    double descent = block->descent[i] - block->bias;
+    return MAX(descent + block->rise[i], -descent - block->fall[i]);
+}
+
+/* Appends to `list` the worst violators that have no row yet, up to `most` in all. */
+static size_t add_likely(const svm_block *block, size_t *list, size_t most) {
+    double worst[MOST_ROWS] = {HUGE_VAL}, least = 0;
+    size_t count = 1;
+    for (size_t i = 0; i < block->samples.count; i++) {
+        double key = violation(block, i);
+        if (!(key > least) || block->cached[i] || i == list[0]) continue;
+        size_t place = count < most ? count++ : count - 1;
+        for (; worst[place - 1] < key; place--) worst[place] = worst[place - 1], list[place] = list[place - 1];
+        worst[place] = key, list[place] = i;
+        if (count == most) least = worst[count - 1];
+    }
+    return count;
 }
 
 const double *svm_block_miss(svm_block *block, size_t i, const double *keep) {
-    size_t slot = block->next_slot % block->slots;
-    if (block->cache + slot * block->stride == keep) slot = (slot + 1) % block->slots;
-    const double *row = assign_slot(block, slot, i);
-    fill_slots(block, slot, 1, block->vector);
-    return row;
-}
-
-static void fill_task(void *context, size_t index) {
-    svm_block *block = context;
-    double *vectors = svm_team_alloc(block->team, ROWS_PER_TASK * (block->space->features + 1), sizeof *vectors);
-    size_t first = index * ROWS_PER_TASK;
-    if (vectors) fill_slots(block, first, MIN(ROWS_PER_TASK, block->next_slot - first), vectors);
-    free(vectors);
+    /* With many features, reading the panels costs more than using them, so several rows share a pass. */
+    size_t features = block->space->kernel.kind == KAF_SVM_PRECOMPUTED ? 0 : block->space->features;
+    size_t most = features < 24 ? 1 : features * block->padded < L2_VALUES ? 12 : 36;
+    size_t kept = keep ? (size_t)(keep - block->cache) / block->stride : block->slots;
+    while (block->next_slot == kept || block->next_slot == block->slots)
+        block->next_slot = block->next_slot == block->slots ? 0 : kept + 1;
+    most = MIN(most, (kept > block->next_slot ? kept : block->slots) - block->next_slot);
+    size_t list[MOST_ROWS];
+    list[0] = i;
+    fill(block, list, most > 1 ? add_likely(block, list, most) : 1);
+    return block->cached[i];
 }
 
 void svm_block_prepare(svm_block *block, bool eager) {
-    size_t size = block->samples.count;
     for (size_t i = 0; i < block->padded; i++) svm_block_set(block, i, block->coef[i]);
+    block->bias = 0;
     if (block->space->kernel.kind == KAF_SVM_PRECOMPUTED) return;
     ISA_PICK(svm_kernels)->pack_panels(block->space, block->samples, block->panels);
-    if (!eager) return;
-    /* The descents are relative to the bias, so their signs tell which variables want to move. */
-    for (size_t i = 0; i < size && block->next_slot < block->slots; i++)
-        if (block->descent[i] + block->rise[i] >= 0 || block->descent[i] + block->fall[i] <= 0)
-            assign_slot(block, block->next_slot, i);
-    size_t rows = block->next_slot;
-    svm_team_run(block->team, fill_task, block, (rows + ROWS_PER_TASK - 1) / ROWS_PER_TASK,
-                 svm_value_cycles(block->space) * rows * size);
+    size_t list[MOST_ROWS], count = 0;
+    for (size_t i = 0; eager && i < block->samples.count && block->next_slot + count < block->slots; i++) {
+        if (violation(block, i) >= 0) list[count++] = i;
+        if (count == MOST_ROWS) fill(block, list, count), count = 0;
+    }
+    if (count) fill(block, list, count);
 }

@@ -7,6 +7,13 @@
 /* Added to a variable's descent, it takes the variable out of a search for the smallest or largest. */
 #define BARRED 1e300
 
+enum { MOST_NEWTON_VARIABLES = 2048 };
+
+/* What the kernel rows get of the cache. The rest is for the matrix of a Newton step. */
+static inline size_t svm_row_cache_bytes(size_t cache_bytes) {
+    return cache_bytes - MIN(cache_bytes / 2, sizeof(double) * MOST_NEWTON_VARIABLES * MOST_NEWTON_VARIABLES);
+}
+
 typedef struct {
     svm_team *team;
     const svm_space *space;
@@ -15,8 +22,9 @@ typedef struct {
 
     double *coef, *lower, *upper, *diagonal;
     double *descent;     /* minus the objective's gradient, less any constant */
+    double bias;         /* roughly the descent at which a variable is content */
     double *rise, *fall; /* 0 where coef can move that way, and else -BARRED and +BARRED */
-    double *scratch, *panels, *vector;
+    double *scratch, *panels, *vectors;
     int64_t *rows;
 
     /* Rows of the kernel matrix between the variables, replaced round robin. */

@@ -61,8 +61,10 @@ static void sum_kernels(void *context, size_t index) {
         ISA_PICK(svm_kernels)->pack_panels(job->space, samples, panel);
         memset(sums, 0, machines * PANEL * sizeof *sums);
         sum_panel(job, panel, samples.count, sums);
-        for (size_t s = 0; s < samples.count; s++)
-            for (size_t m = 0; m < machines; m++) job->values[(first + s) * machines + m] += sums[m * PANEL + s];
+        for (size_t some = 0; some < machines; some += PANEL) /* transposed by squares, which stay in the cache */
+            for (size_t s = 0; s < samples.count; s++)
+                for (size_t m = some; m < MIN(some + PANEL, machines); m++)
+                    job->values[(first + s) * machines + m] += sums[m * PANEL + s];
     }
     free(panel);
 }
@@ -150,18 +152,18 @@ kaf_svm_error kaf_svm_decide(const kaf_svm_model *model, const double *rows, siz
 }
 
 void kaf_svm_vote(const double *values, size_t count, size_t classes, double *scores) {
-    for (size_t row = 0; row < count; row++, values += classes * (classes - 1) / 2)
+    double sums[classes];
+    for (size_t row = 0; row < count; row++, scores += classes) {
+        for (size_t own = 0; own < classes; own++) scores[own] = sums[own] = 0;
         for (size_t own = 0; own < classes; own++) {
-            size_t votes = 0;
-            double sum = 0;
-            for (size_t other = 0; other < own; other++) {
-                double value = values[pair_index(other, own, classes)];
-                votes += value < 0, sum -= value;
+            double wins = 0, sum = 0;
+            for (size_t other = own + 1; other < classes; other++, values++) {
+                double won = (1 + copysign(1, *values + 0)) / 2; /* 1 from zero up, without a branch */
+                wins += won, sum += *values;
+                scores[other] += 1 - won, sums[other] -= *values;
             }
-            for (size_t other = own + 1; other < classes; other++) {
-                double value = values[pair_index(own, other, classes)];
-                votes += value >= 0, sum += value;
-            }
-            *scores++ = votes + sum / (3 * (fabs(sum) + 1));
+            sum += sums[own];
+            scores[own] += wins + sum / (3 * (fabs(sum) + 1));
         }
+    }
 }

@@ -8,7 +8,7 @@
 #include "block.h"
 #include "simd.h"
 
-enum { MOST_VARIABLES = 2048, STRETCH = 4 * LANES_64 };
+enum { STRETCH = 4 * LANES_64 };
 static const double LEAST_RIDGE = 1e-15, MOST_RIDGE = 1e-6;
 
 typedef struct {
@@ -175,7 +175,7 @@ bool ISA_NAME(svm_newton)(svm_block *block) {
     size_t count = 0;
     for (size_t i = 0; i < block->padded; i++) count += svm_block_is_free(block, i);
     double commit_cycles = count * block->padded / 4.0;
-    if (count < 3 || count > MOST_VARIABLES || block->newton_credit < 2 * factor_cycles(count) + commit_cycles) return false;
+    if (count < 3 || count > MOST_NEWTON_VARIABLES || block->newton_credit < 2 * factor_cycles(count) + commit_cycles) return false;
     block->newton_credit = -commit_cycles + MIN(block->newton_credit, 4 * factor_cycles(count) + commit_cycles);
 
     newton n = {block, count - 1, .stride = round_down(count) + STRETCH + LANES_64};

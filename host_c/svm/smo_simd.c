@@ -65,9 +65,10 @@ INLINE double slope_between(const svm_block *block, size_t i, size_t j) {
 int64_t ISA_NAME(svm_smo)(svm_block *block, double tol, int64_t max_iter, bool second_order) {
     violators worst = sweep(block, 0, NULL, NULL, false);
     int64_t done = 0, reported = 0;
-    double look_cycles = ITERATIONS_PER_LOOK * (150.0 + block->padded);
+    double look_cycles = ITERATIONS_PER_LOOK * (100 + 0.5 * block->padded);
     while (done < max_iter && slope_between(block, worst.rising, worst.falling) > tol) {
         size_t i = worst.rising, j = worst.falling;
+        block->bias = (block->descent[i] + block->descent[j]) / 2;
         const double *row_i = svm_block_row(block, i, NULL);
         if (second_order) {
             size_t partner = best_partner(block, i, row_i);

@@ -1,6 +1,5 @@
 """What the classifier and the regressor share: parameters, the fitted model, and its evaluation."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
@@ -189,7 +188,7 @@ class SupportVectorMachine(Estimator):
                 rows = inputs.check_finite(inputs.as_dense(table[first : first + step]), "X", first)
                 rows = _scaled(rows, self.mean_, self.scale_)
                 found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows)
-                if not math.isfinite(np.abs(found.values).max()):
+                if not np.isfinite(found.values).all():
                     row = first + np.isfinite(found.values).all(axis=1).argmin()
                     raise RangeError(f"row {row} of X overflows float64 in the kernel; check its values")
                 parts.append(reduce(found.values))
