@@ -19,7 +19,8 @@ def sets(p: Pipeline, ops: Ops, age: Timed, time: int, counter: Counter) -> Valu
 class SecondChance:
     """An entry's bit is set when a row comes near it, and cleared by a pointer that passes every fourth row.
 
-    `learned` and `hits` describe the token at `time`. `stale` says that the pointed entry's bit is clear.
+    `stale` says that the pointed entry's bit is clear. A novel row, which comes again, has no hits and
+    cannot move the pointer, so only the phase waits for that verdict.
     """
 
     def __init__(self, core: FilterCore, regs: Any) -> None:
@@ -29,7 +30,9 @@ class SecondChance:
         self.used = Signal(core.entries)
         self.stale = Signal()
 
-    def build(self, p: Pipeline, ops: Ops, token: dict[str, Timed], hits: Timed, learned: Value) -> None:
+    def build(
+        self, p: Pipeline, ops: Ops, token: dict[str, Timed], hits: Timed, row: Value, novel: Value
+    ) -> None:
         m, regs, time = p.m, self.regs, hits.time
         pointer, used = self.pointer, self.used
         # The pointer rests for at least three clocks, which leaves time to prepare its next move.
@@ -38,8 +41,8 @@ class SecondChance:
         pointed = p.register(Cat(pointer == j for j in range(len(used))), "pointed")
         turning = p.register(regs.replace & (regs.size == regs.max_size), "turning")
         alone = p.register(regs.max_size == 1)
-        marking = p.wire(learned & regs.replace, "marking")
-        advance = p.wire(learned & turning & (self.phase == 3) & ~self.stale, "advance")
+        marking = p.wire(row & regs.replace, "marking")
+        advance = p.wire(row & turning & (self.phase == 3) & ~self.stale, "advance")
 
         def marked(index: Value, forget: Value | int) -> Value:
             return choose(index, *used) & ~Value.cast(forget) | marking & choose(index, *hits.value)
@@ -48,7 +51,7 @@ class SecondChance:
             used.eq(Mux(advance, used & ~pointed, used) | Mux(marking, hits.value, 0)),
             self.stale.eq(~Mux(advance, marked(following, alone), marked(pointer, 0))),
             pointer.eq(Mux(advance, following, pointer)),
-            self.phase.eq(self.phase + learned),
+            self.phase.eq(self.phase + (row & ~novel)),
         ]
         value, age = p.at(token["data"], time), token["age"]
         with m.If(sets(p, ops, age, time, Counter.POINTER)):
@@ -64,14 +67,12 @@ class SecondChance:
         return {Word.USED: used} | {word: Timed(value, used.time) for word, value in counters.items()}
 
 
-def guard(
-    p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time: int, learned: Value
-) -> Signal:
+def guard(p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time: int, row: Value) -> Signal:
     """The number of rows that may not yet be admitted. Whoever admits one reloads it."""
     m, left = p.m, Signal(range(core.max_delay + 1), name="guard_left")
     with m.If(sets(p, ops, token["age"], time, Counter.GUARD_LEFT)):
         m.d.sync += left.eq(p.at(token["data"], time))
-    with m.Elif(learned & (left != 0)):
+    with m.Elif(row & (left != 0)):
         m.d.sync += left.eq(left - 1)
     return left
 
@@ -86,19 +87,16 @@ def admission(
     m = p.m
     known = p.any(hits.map(lambda v, j=j: v[j]) for j in range(core.entries))  # type: ignore[misc]
     time = max(known.time, hits.time + 1)
-    learned, novel = Signal(), Signal()
+    row, novel = p.wire(ops.when(time, Op.LEARN) & ~replay.valid, "row"), Signal()
     chance = SecondChance(core, regs)
-    chance.build(p, ops, token, p.delay(hits, time), learned)
-    guard_left = guard(p, core, ops, token, time, learned)
+    chance.build(p, ops, token, p.delay(hits, time), row, novel)
+    guard_left = guard(p, core, ops, token, time, row)
 
     with m.If(ops.when(1, Op.CENTRE) & (p.at(token["entry"], 1) == regs.size)):
         m.d.sync += regs.size.eq(regs.size + 1)
     full = p.register(regs.size >= regs.max_size, "full")
-    row = ops.when(time, Op.LEARN) & ~replay.valid
-    m.d.comb += [
-        novel.eq(row & ~p.at(known, time) & (guard_left == 0) & (~full | regs.replace & chance.stale)),
-        learned.eq(row & ~novel),
-    ]
+    wanted = (guard_left == 0) & (~full | regs.replace & chance.stale)
+    m.d.comb += novel.eq(row & ~p.at(known, time) & wanted)
     m.d.sync += [
         replay.valid.eq(novel),
         replay.replacing.eq(full),

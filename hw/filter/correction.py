@@ -89,17 +89,7 @@ def corrected_error(
     sum_shape = signed(core.error_bits + max(core.term_bits, fraction) + (len(terms) + 1).bit_length())
     newest = Signal(error_shape)
 
-    # A row `i` stages before the error finds the error of `i + 1` rows back in `errors[i]`. A value falls
-    # through as many of these as have a row passing, so that bubbles between rows change nothing.
-    errors, arriving = [], newest
-    for i in range(min(len(terms), OLD_TERMS_AHEAD + 1)):
-        held = Signal(error_shape, name="error", reset_less=True)
-        passing = ops.when(now - i, Op.LEARN, Op.ERROR)
-        arriving = p.wire(Mux(passing, arriving, held), "arriving")
-        m.d.sync += held.eq(arriving)
-        errors.append(held)
-    if len(terms) > len(errors):
-        errors += window(m, errors[-1], passing, len(terms) - len(errors))
+    errors = _recent(p, ops, Timed(newest, now), len(terms))
 
     # The running total is the complement of the scaled error, so that every product is added.
     first = max(LOGIC_TERMS, min(len(terms), OLD_TERMS_AHEAD + 1)) - 1
@@ -123,6 +113,27 @@ def corrected_error(
         parts = [p.register(total, "part")]
     m.d.comb += newest.eq(~total.shift_right(fraction))
     return Timed(p.register(~total.shift_right(fraction), "corrected"), now + 1)
+
+
+def _recent(p: Pipeline, ops: Ops, newest: Timed, count: int) -> list[Signal]:
+    """A row `i` stages before `newest` finds the error of `i + 1` rows back in the i-th of these.
+
+    A value falls through as many of them as have a row passing, so that bubbles between rows change
+    nothing. The newest comes late in its clock, and so has a way of its own.
+    """
+    m, now, pushing = p.m, newest.time, (Op.LEARN, Op.ERROR)
+    errors = [Signal.like(newest.value, name="error", reset_less=True) for _ in range(count)]
+    older = errors[0] if errors else None
+    for i, held in enumerate(errors):
+        stages = range(now - min(i, OLD_TERMS_AHEAD), now + 1)
+        passing = ops.when(stages[0], *pushing)
+        if i > OLD_TERMS_AHEAD:
+            m.d.sync += held.eq(Mux(passing, errors[i - 1], held))
+            continue
+        unbroken = p.register(Cat(ops.when(time - 1, *pushing) for time in stages).all(), "unbroken")
+        older = p.wire(Mux(passing, older, held), "older")
+        m.d.sync += held.eq(Mux(unbroken, newest.value, older))
+    return errors
 
 
 def _total(parts: list[Value], shape: Any) -> Value:

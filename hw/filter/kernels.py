@@ -9,13 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from pynq_kaf.cores.filter import FilterCore
 
-from ..pipeline import Pipeline, Timed, half, overflows, tree_levels, wrap
+from ..pipeline import Pipeline, Timed, overflows, tree_levels, wrap
+from .squares import distances, index_shift
 from .tokens import token_layout
-
-
-def index_shift(core: FilterCore) -> int:
-    """The low bits of a distance that the kernel table does not see."""
-    return core.distance_bits - core.exponential_bits
 
 
 class KernelPair(wiring.Component):
@@ -25,9 +21,9 @@ class KernelPair(wiring.Component):
     after it has passed `mask_time`, and `ahead` is the number of rows between those two points.
     """
 
-    def __init__(self, core: FilterCore, count: int) -> None:
-        self.core, self.count = core, count
-        self.mask_time = 2 + tree_levels(core.features)
+    def __init__(self, core: FilterCore, count: int, multipliers: int) -> None:
+        self.core, self.count, self.multipliers = core, count, multipliers
+        self.mask_time = 3 + tree_levels(core.features)
         self.hit_time = self.mask_time + 2
         self.latency = self.hit_time + 2
         wait_bits = core.max_delay.bit_length()
@@ -63,11 +59,9 @@ class KernelPair(wiring.Component):
             far = Timed(p.register(Cat(overflows(value, near) for value in whole).any(), "far"), 2)
             blocked.append(p.step(lambda far, seen: far | ~seen, far, Timed(visible, self.mask_time)))
 
-        squares = [self._squares(p, feature, values) for feature, values in enumerate(zip(*differences))]
         indices = []
-        for j, parts in enumerate(zip(*squares)):
-            distance = p.tree(parts)
-            assert distance.time == blocked[j].time
+        for j, distance in enumerate(distances(p, core, differences, self.multipliers)):
+            distance = p.delay(distance, blocked[j].time)
             masked = p.wire(blocked[j].value | distance.value[core.distance_bits :].any(), "masked")
             distance = distance.map(lambda v: wrap(v, unsigned(core.distance_bits)))
             m.d.sync += self.hits[j].eq(~masked & (distance.value <= self.threshold))
@@ -90,25 +84,3 @@ class KernelPair(wiring.Component):
         with m.Elif(self.count_row & (wait != 0)):
             m.d.sync += wait.eq(wait - 1)
         return centre, occupied & (wait <= self.ahead) | self.fresh & self.chosen[j]
-
-    def _squares(self, p: Pipeline, feature: int, differences: tuple[Timed, ...]) -> list[Timed]:
-        """One feature's rounded squares, two stages later. The first carries the table index's rounding."""
-        core = self.core
-        shift = 2 * core.feature_fraction - core.distance_fraction
-        offset = half(shift) + (half(index_shift(core)) << shift if feature == 0 else 0)
-        if 0 <= feature - core.square_rams < core.square_multipliers:
-            products = [p.step(lambda v: v * v, difference) for difference in differences]
-            sums = [p.step(lambda v: v + offset, product) for product in products]
-            return [total.map(lambda v: v[shift : shift + core.distance_bits + 1]) for total in sums]
-
-        size = 1 << core.difference_bits
-        signed_values = (np.arange(size, dtype=np.int64) + size // 2) % size - size // 2
-        table = np.minimum(signed_values**2 + offset >> shift, 2**core.distance_bits - 1)
-        if feature < core.square_rams:
-            return [p.step(lambda v: v, read) for read in p.table(table, differences, style="block")]
-
-        # Half the table will do for magnitudes. The most negative difference is as far as the next one.
-        def magnitude(v: Value) -> Value:
-            return Mux(v[-1] & (v[:-1] == 0), size // 2 - 1, abs(v)[:-1])
-
-        return p.table(table[: size // 2], [p.step(magnitude, value) for value in differences], style="logic")

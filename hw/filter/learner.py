@@ -1,5 +1,6 @@
 """The filter proper: kernels, admission, prediction, correction and update."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,9 +15,10 @@ from . import state
 from .admission import admission
 from .correction import HistoryPair, coefficients, corrected_error, earliest_error
 from .gain import gain
-from .kernels import KernelPair, index_shift
+from .kernels import KernelPair
 from .queue import Queue
 from .reply import Results
+from .squares import index_shift
 from .tokens import Ops, token_fields
 from .weights import Weight
 
@@ -27,14 +29,23 @@ def learner(p: Pipeline, core: FilterCore, regs: Any, queue: Queue) -> Results:
     return _Learner(p, core, regs, queue).build()
 
 
-def _pairs(m: Module, name: str, block: Any, core: FilterCore) -> list[tuple[Any, slice]]:
-    """A block for every two entries, with the entries that it serves."""
+def _pairs(m: Module, core: FilterCore, make: Callable[[int, int], Any]) -> list[tuple[Any, slice]]:
+    """`make(first, count)` for every two entries, with the entries that it serves."""
     pairs = []
     for first in range(0, core.entries, 2):
         count = min(2, core.entries - first)
-        m.submodules[f"{name}_{first}"] = pair = shared(f"{name}{count}", partial(block, core, count))
-        pairs.append((pair, slice(first, first + count)))
+        pairs.append((make(first, count), slice(first, first + count)))
+        m.submodules += pairs[-1][0]
     return pairs
+
+
+def _kernel_pair(core: FilterCore, first: int, count: int) -> Any:
+    multipliers = core.square_multipliers + (first + count <= core.spare_multipliers)
+    return shared(f"kernels{count}_{multipliers}", partial(KernelPair, core, count, multipliers))
+
+
+def _history_pair(core: FilterCore, first: int, count: int) -> Any:
+    return shared(f"history{count}", partial(HistoryPair, core, count))
 
 
 class _Learner:
@@ -112,7 +123,7 @@ class _Learner:
     def _dictionary(self) -> tuple[list[tuple[Any, slice]], dict[int, Timed]]:
         """The entries and the admission of new ones. Sets `ops`, those of the tokens that stand."""
         p, m, core, token, early = self.p, self.p.m, self.core, self.token, self.early_ops
-        pairs = _pairs(m, "kernels", KernelPair, core)
+        pairs = _pairs(m, core, partial(_kernel_pair, core))
         mask_time, hit_time = (BROADCAST + time for time in (pairs[0][0].mask_time, pairs[0][0].hit_time))
         hits = Timed(Cat(pair.hits for pair, _ in pairs), hit_time)
         self.ops, words = admission(p, core, self.regs, early, token, hits, self.queue.replay)
@@ -142,7 +153,7 @@ class _Learner:
         p, core = self.p, self.core
         if not core.correction_terms:
             return []
-        pairs = _pairs(p.m, "history", HistoryPair, core)
+        pairs = _pairs(p.m, core, partial(_history_pair, core))
         for pair, served in pairs:
             p.m.d.comb += pair.push.eq(push.value[served])
             for port, code in zip(pair.codes, codes[served]):

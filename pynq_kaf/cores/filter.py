@@ -39,6 +39,7 @@ _LIMITS = {
     "term_fraction": (1, 16),
     "square_rams": (0, 64),
     "square_multipliers": (0, 64),
+    "spare_multipliers": (0, 1024),
 }
 LARGEST_SQUARE_TABLE = 12  # address bits
 
@@ -80,13 +81,14 @@ class FilterCore(Core):
     weight_fraction: int = -1
     coarse_levels: tuple[int, ...] = (0, 1, 2, 4, 6, 9, 12, 15)
     coarse_fraction: int = 4
-    term_bits: int = AUTO  # 6, or 17 for exact terms
+    term_bits: int = AUTO  # 5, or 17 for exact terms
     term_fraction: int = AUTO  # 5, or 14 for exact terms
 
     # An entry takes this many of its squares from block RAM, then this many from multipliers, and the
     # rest from logic. The choice changes no result.
     square_rams: int = 6
     square_multipliers: int = 1
+    spare_multipliers: int = 0  # this many entries take one more square from a multiplier
 
     scales_inputs: ClassVar[bool] = True  # by `gamma`, once for all entries
     GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
@@ -105,7 +107,7 @@ class FilterCore(Core):
         self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
         automatic = {
             "correction_terms": min(self.full_rate_delay, self.max_delay) - 1,
-            "term_bits": 17 if self.exact_terms else 6,
+            "term_bits": 17 if self.exact_terms else 5,
             "term_fraction": 14 if self.exact_terms else 5,
         }
         for name, value in automatic.items():
