@@ -11,7 +11,7 @@ import numpy as np
 
 HEADER = {
     "rows": 24,
-    "lead": 8,  # items before the one that completes the first row
+    "lead": 20,  # items before the one that completes the first row
     "gap": 8,  # items between those that complete rows
     "horizon": 8,  # an item is the target at once, and enters the taps this many items later
     "commands": 1,  # each beat is a command, and the other fields mean nothing
