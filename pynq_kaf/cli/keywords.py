@@ -9,14 +9,14 @@ from typing import Any
 
 
 def value(text: str) -> Any:
-    """A number, None, a word, or a tuple of them between commas. `run()` judges whether it fits."""
+    """A number, None, a truth value, a word, or a tuple of them between commas. `run()` judges whether it fits."""
     text = text.strip()
     if "," in text or text.startswith("["):
         return tuple(value(part) for part in text.strip("()[]").split(",") if part.strip())
     for convert in (int, float):
         with suppress(ValueError):
             return convert(text)
-    return None if text.lower() == "none" else text.lower()
+    return {"none": None, "true": True, "false": False}.get(text.lower(), text.lower())
 
 
 def columns(text: str) -> list[str]:
@@ -71,8 +71,11 @@ GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
         ("tol", value, "X", "the solver's tolerance"),
         ("max_iter", value, "N", "the solver's limit of iterations"),
         ("cache_size", value, "MB", "the kernel cache of cpu"),
-        ("test_size", value, "X", "the share of the rows that is held out for the test"),
-        ("seed", value, "N", "the seed of that split"),
+        ("threads", value, "N", "the threads of cpu"),
+        ("shrinking", value, "BOOL", "whether cpu sets settled rows aside (default: true)"),
+        ("second_order", value, "BOOL", "second-order selection of each pair (default: true)"),
+        ("test_size", value, "X", "the share or the number of rows held out for the test (default: 0.3)"),
+        ("seed", value, "N", "the seed of that split (default: 0)"),
     ],
 }
 KEYWORDS = [keyword for group in GROUPS.values() for keyword, *_ in group]

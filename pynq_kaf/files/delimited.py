@@ -8,8 +8,9 @@ import numpy as np
 
 from .._native import ffi, lib
 from .cells import EITHER_MARK, Kind, cell_kind, parse_number, proven_mark
-from .layout import BLANKS, COMMENT, MAX_COLUMNS, find_layout
+from .layout import COMMENT, MAX_COLUMNS
 from .native import count_byte, gather, pointer, split_row
+from .separators import BLANKS, find_layout
 from .table import MAX_TEXT_BYTES, Column, Table, quoted
 
 MAX_FOOTER_LINES = 50

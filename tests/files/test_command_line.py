@@ -61,6 +61,20 @@ def test_results_are_saved_beside_their_dates(command, tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(PNG)
 
 
+def test_a_table_is_classified(command):
+    features, labels = datasets.wdbc()
+    numbers = np.random.default_rng(0).permutation(len(labels)) + 9000
+    write_columns(
+        "table.csv", {"case": numbers, "kind": labels, **{f"x{i}": x for i, x in enumerate(features.T)}}
+    )
+    assert "leave it out with --ignore 1 " in command("run table.csv --algorithm svc")[2]
+    status, output, _ = command("run table.csv --algorithm svc --ignore CASE --C 2 --json --output out.csv")
+    expected = pynq_kaf.run(features, labels, algorithm="svc", C=2)
+    assert status == 0 and json.loads(output)["accuracy"] == expected.accuracy > 0.95
+    with open("out.csv") as file:
+        assert [row["prediction"] for row in csv.DictReader(file)] == expected.predictions.tolist()
+
+
 @pytest.mark.parametrize(
     "options, message",
     [
