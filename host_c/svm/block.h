@@ -33,8 +33,11 @@ typedef struct {
     size_t cache_bytes, slots, next_slot, stride;
 
     size_t capacity, cache_length;
-    double newton_credit; /* cycles spent on SMO, less those spent on Newton steps */
-    double ridge;         /* the relative shift of the diagonal that last made a factorisation succeed */
+
+    double smo_cycles, smo_gain; /* since the last Newton steps: SMO's work, and the fall of the objective */
+    double newton_debt;          /* the cycles that SMO is owed before the next */
+    bool newton_leads;
+    double ridge; /* the relative shift of the diagonal that last made a factorisation succeed */
 } svm_block;
 
 /* Makes room for `size` variables and empties the cache. The caller then fills in rows, coef, lower, upper,
@@ -63,7 +66,7 @@ static inline bool svm_block_is_free(const svm_block *block, size_t i) { return 
 typedef int64_t svm_smo_code(svm_block *block, double tol, int64_t max_iter, bool second_order);
 ISA_DECLARE(svm_smo_code, svm_smo);
 
-/* Minimises over the free variables at once, if the credit covers the cost. Says whether any moved. */
+/* Minimises over the free variables at once, if that is likely to pay. Says whether any moved. */
 typedef bool svm_newton_code(svm_block *block);
 ISA_DECLARE(svm_newton_code, svm_newton);
 

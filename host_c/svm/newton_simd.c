@@ -17,6 +17,7 @@ typedef struct {
     size_t *members;
     double *factor;              /* upper triangular R, with R'R the reduced Hessian plus the ridge */
     double *ridge, *slope, *step; /* a member's ridge is 0 once it is dropped */
+    double cycles, gain;         /* the work so far, and the fall of the objective */
     double *coef;                /* the trial point, for the whole block */
 } newton;
 
@@ -33,7 +34,7 @@ static double factor_cycles(double size) { return size * size * (size / 40 + 6) 
 static bool factorise(newton *n) {
     svm_block *block = n->block;
     const double *pivot_row = svm_block_row(block, n->pivot, NULL);
-    block->newton_credit -= factor_cycles(n->size);
+    n->cycles += factor_cycles(n->size);
     for (size_t a = 0; a < n->size; a++) {
         size_t i = n->members[a];
         const double *kernel = svm_block_row(block, i, pivot_row);
@@ -128,6 +129,7 @@ static bool commit(newton *n) {
         gain += (n->coef[i] - block->coef[i]) * (descent[i] + block->descent[i]);
     }
     if (!(gain > 0)) return false;
+    n->gain = gain / 2;
     memcpy(block->descent, descent, block->padded * sizeof *descent);
     for (size_t a = 0; a <= n->size; a++) svm_block_set(block, n->members[a], n->coef[n->members[a]]);
     return true;
@@ -154,14 +156,14 @@ static bool minimise(newton *n) {
     choose_members(n);
     for (block->ridge = MAX(block->ridge / 2, LEAST_RIDGE); !factorise(n); block->ridge *= 16)
         if (block->ridge > MOST_RIDGE || svm_team_stopped(block->team, 0)) {
-            block->newton_credit -= 16 * factor_cycles(n->size);
+            n->cycles += 16 * factor_cycles(n->size);
             return false;
         }
     memcpy(n->coef, block->coef, block->padded * sizeof *n->coef);
     memset(n->slope, 0, n->stride * sizeof *n->slope);
     for (size_t a = 0; a < n->size; a++) n->slope[a] = block->descent[n->members[a]] - block->descent[n->pivot];
     for (size_t left = n->size; left; left--) {
-        block->newton_credit -= left * (n->size / 4.0 + 100);
+        n->cycles += left * (n->size / 4.0 + 100);
         find_step(n);
         size_t blocker = take_step(n);
         if (blocker >= n->size || svm_team_stopped(block->team, 0)) break;
@@ -171,14 +173,14 @@ static bool minimise(newton *n) {
 }
 
 bool ISA_NAME(svm_newton)(svm_block *block) {
-    if (block->newton_credit <= 0) return false;
+    if (block->smo_cycles < block->newton_debt) return false;
     size_t count = 0;
     for (size_t i = 0; i < block->padded; i++) count += svm_block_is_free(block, i);
     double commit_cycles = count * block->padded / 4.0;
-    if (count < 3 || count > MOST_NEWTON_VARIABLES || block->newton_credit < 2 * factor_cycles(count) + commit_cycles) return false;
-    block->newton_credit = -commit_cycles + MIN(block->newton_credit, 4 * factor_cycles(count) + commit_cycles);
+    if (count < 3 || count > MOST_NEWTON_VARIABLES) return false;
+    if (!block->newton_leads && block->smo_cycles < 2 * factor_cycles(count) + commit_cycles) return false;
 
-    newton n = {block, count - 1, .stride = round_down(count) + STRETCH + LANES_64};
+    newton n = {block, count - 1, .stride = round_down(count) + STRETCH + LANES_64, .cycles = commit_cycles};
     if (!(n.factor = svm_team_alloc(block->team, (n.size + 4) * n.stride + block->padded, sizeof(double)))) return false;
     n.ridge = n.factor + n.size * n.stride;
     n.slope = n.ridge + n.stride;
@@ -189,5 +191,9 @@ bool ISA_NAME(svm_newton)(svm_block *block) {
     bool moved = minimise(&n);
     restore_subnormals(mode);
     free(n.factor);
+    /* While Newton steps gain far more for each cycle than SMO does, they come at every chance. */
+    block->newton_leads = n.gain * block->smo_cycles > 4 * block->smo_gain * n.cycles;
+    block->newton_debt = block->newton_leads ? 0 : n.cycles;
+    block->smo_cycles = block->smo_gain = 0;
     return moved;
 }

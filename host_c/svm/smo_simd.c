@@ -5,7 +5,7 @@
 #include "block.h"
 #include "simd.h"
 
-enum { ITERATIONS_PER_LOOK = 32 }; /* at the Newton credit; the team is asked far less often */
+enum { ITERATIONS_PER_LOOK = 32 }; /* at whether Newton steps are due; the team is asked far less often */
 
 typedef VECTOR(uint64_t) vu64;
 
@@ -77,13 +77,14 @@ int64_t ISA_NAME(svm_smo)(svm_block *block, double tol, int64_t max_iter, bool s
         const double *row_j = svm_block_row(block, j, row_i);
         double curvature = MAX(block->diagonal[i] + block->diagonal[j] - 2 * row_i[j], least_curvature(block, i));
         double room_i = block->upper[i] - block->coef[i], room_j = block->coef[j] - block->lower[j];
-        double step = MIN(slope_between(block, i, j) / curvature, MIN(room_i, room_j));
+        double slope = slope_between(block, i, j), step = MIN(slope / curvature, MIN(room_i, room_j));
+        block->smo_gain += step * (slope - step * curvature / 2);
         svm_block_set(block, i, step < room_i ? MIN(block->coef[i] + step, block->upper[i]) : block->upper[i]);
         svm_block_set(block, j, step < room_j ? MAX(block->coef[j] - step, block->lower[j]) : block->lower[j]);
         worst = sweep(block, step, row_i, row_j, true);
 
         if (++done % ITERATIONS_PER_LOOK) continue;
-        block->newton_credit += look_cycles;
+        block->smo_cycles += look_cycles;
         if (ISA_NAME(svm_newton)(block)) worst = sweep(block, 0, NULL, NULL, false);
         if ((done - reported) * block->padded < 100000) continue;
         if (svm_team_stopped(block->team, done - reported)) break;

@@ -13,6 +13,7 @@ enum {
     LINEAR_BLOCK = 256,
     KERNEL_BLOCK = 384,
     REVISITS_TO_GROW = 4,    /* for each free variable, before the working set doubles */
+    VISITS_TO_GROW = 24,     /* and for each variable of any kind */
     ROWS_PER_FEATURE = 20,   /* up to which kernel values are dear enough to cache for the whole problem */
     ROUNDS_IN_THE_NOISE = 24, /* without progress, before the solver gives up */
     RECHECKS = 4,
@@ -79,6 +80,7 @@ static void solve_block(svm_trainer *t, svm_set set, svm_extremes e, double tol,
     int64_t done = ISA_PICK(svm_smo)(block, 0.999 * tol, cap, t->settings->second_order);
     if (!done) t->status = KAF_SVM_STALLED;
     t->iterations += done;
+    t->visits += set.size;
     for (size_t k = 0; k < set.size; k++) {
         size_t s = set.members[k];
         t->travel += fabs(block->coef[k] - t->problem.coef[s]) * sqrt(fabs(t->diagonal[s]));
@@ -101,8 +103,8 @@ static size_t largest_block(const kaf_svm_settings *settings) {
 
 /* Grows the working set if its rounds keep returning to the same variables. Says whether all of `set` fits. */
 static bool holds_whole(svm_trainer *t, svm_set set, svm_extremes e) {
-    if (t->revisits > REVISITS_TO_GROW * MAX(e.free, t->block_size) && 2 * e.free > t->block_size)
-        t->block_size *= 2, t->revisits = 0;
+    bool too_many_free = t->revisits > REVISITS_TO_GROW * MAX(e.free, t->block_size) && 2 * e.free > t->block_size;
+    if (too_many_free || t->visits > VISITS_TO_GROW * t->size) t->block_size *= 2, t->visits = t->revisits = 0;
     size_t largest = largest_block(t->settings);
     t->block_size = MIN(t->block_size, largest);
     size_t worth_caching = t->space.kernel.kind == KAF_SVM_LINEAR ? 0 : ROWS_PER_FEATURE * t->space.features;

@@ -24,7 +24,7 @@ typedef struct {
     int64_t iterations;
     double bias;          /* of the last working set */
     double travel, reach; /* the sum of |step| sqrt(K_ii), and the largest sqrt(K_ii): they bound the rounding */
-    size_t revisits;      /* of free variables by working sets, since block_size last grew */
+    size_t visits, revisits; /* by working sets since block_size last grew: to all variables, and to free ones */
 } svm_trainer;
 
 typedef struct {
