@@ -7,6 +7,8 @@
 
 enum { LINE = 64 }; /* bytes of alignment, and also the step of the capacity, which keeps every row aligned */
 
+enum { SMALL_ROW = 512 }; /* bytes of kernels */
+
 typedef struct {
     uint64_t rows, row_bytes;
 } shape;
@@ -81,7 +83,7 @@ bool kaf_filter_reserve(kaf_filter *f, int entries) {
 /* Rings are short where the dictionary may be large, so that they stay in the cache. */
 static void choose_lengths(kaf_filter *f) {
     const int features = f->schedule.features, entries = is_linear(f) ? features : f->schedule.max_size;
-    const bool small = entries && entries <= 512 / f->arithmetic->lane_bytes;
+    const bool small = entries && entries <= SMALL_ROW / f->arithmetic->lane_bytes;
     f->chunk_rows = features <= 64 ? CHUNK : features <= 256 ? CHUNK / 4 : PATTERN;
     f->depth = f->arithmetic->lookahead + 1;
     if (f->depth < f->schedule.weight_delay) f->depth = f->schedule.weight_delay;

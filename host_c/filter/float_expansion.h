@@ -109,8 +109,8 @@ INLINE void evaluate_expanded_vectors(const kaf_filter *f, int first, int count,
         const lane *feature = u - row;
         const vlane *centre = centres;
         for (; centre < singles; centre += 3, feature += 3 * step) {
-            add_pair(sum, feature, step, centre, stride, width);
             add_feature(sum, feature + 2 * step, centre + 2, stride, width);
+            add_pair(sum, feature, step, centre, stride, width);
         }
         for (; centre < end; centre++, feature += step) add_feature(sum, feature, centre, stride, width);
         UNROLL for (int r = 0; r < TILE; r++) {

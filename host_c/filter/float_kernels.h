@@ -121,8 +121,9 @@ static void copy_features(kaf_filter *f, int first, int count) {
     const vmask visible = *visible_of(f, last);
     const lane *x = features_of(f, first);
     for (int r = 0; r < count; r++, x += step) {
-        vmask *to = kernels[r];
-        for (int v = 0; v <= last; v++) to[v] = (vmask)vload(x + v * LANES) & (v == last ? visible : ~(vmask){0});
+        vlane *to = kernels[r];
+        _Pragma("GCC unroll 4") for (int v = 0; v < last; v++) to[v] = vload(x + v * LANES);
+        to[last] = (vlane)((vmask)vload(x + last * LANES) & visible);
     }
 }
 

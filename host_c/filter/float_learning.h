@@ -74,8 +74,8 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const bool plain, co
         const number due = plain ? recent[LOOKAHEAD] : updates[(row + r - depth) & wrap].step;
         number missing = sums[LOOKAHEAD][r] * recent[LOOKAHEAD - 1];
         UNROLL for (int i = LOOKAHEAD - 1; i > 0; i--) missing = fused(sums[i][r], recent[i - 1], missing);
-        number prediction = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]) + missing;
-        number error = targets[r] - prediction;
+        const number lagging = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]);
+        number prediction = lagging + missing, error = (targets[r] - missing) - lagging;
         if (__builtin_expect(magnitude(error) > clip, 0)) error = error > 0 ? clip : -clip;
         if (reach) {
             number correction = 0;
