@@ -1,4 +1,5 @@
-# Builds libkaf.a without Python. Cross-compile with `make CC=aarch64-linux-gnu-gcc BUILD=build/aarch64`.
+# Builds libkaf.a without Python; docs/c-library.md lists the other targets.
+# Cross-compile with `make CC=aarch64-linux-gnu-gcc BUILD=build/aarch64`.
 BUILD ?= build
 FLAGS := -std=gnu11 -O3 -fPIC -fno-math-errno -Wall -Wextra -Wno-psabi -MMD -I. -Iinclude $(EXTRA_FLAGS)
 MACHINE := $(shell $(CC) -dumpmachine)
@@ -20,7 +21,10 @@ SIMD := $(filter %_simd.c,$(SOURCES))
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SIMD),$(SOURCES))) \
            $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(SIMD)))
 
-.PHONY: library clean
+TESTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/benchmark.c,$(wildcard tests/*.c)))
+LIBRARIES := -lm -pthread
+
+.PHONY: library benchmark check test sanitize armhf aarch64 clean
 library: $(BUILD)/libkaf.a
 
 $(BUILD)/libkaf.a: $(OBJECTS)
@@ -41,7 +45,44 @@ $(BUILD)/%.$(1).o: %.c Makefile
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
 
+$(BUILD)/kaf-tests: $(TESTS) $(BUILD)/libkaf.a
+	$(CC) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/kaf-benchmark: $(BUILD)/tests/benchmark.o $(BUILD)/tests/cores.o $(BUILD)/libkaf.a
+	$(CC) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+benchmark: $(BUILD)/kaf-benchmark
+	$<
+
+check: test sanitize armhf aarch64
+
+# The integer models' digests from this machine, which every other build and instruction set must match.
+$(BUILD)/digests: $(BUILD)/kaf-tests
+	$< > $@.new
+	mv $@.new $@
+
+# $(call matches,command): the command passes and prints the same digests.
+matches = $(1) > $(BUILD)/digests.$@ && diff $(BUILD)/digests $(BUILD)/digests.$@
+on_each_isa = $(foreach isa,$(ISAS:base=sse2),$(call matches,PYNQ_KAF_ISA=$(isa) $(1)) &&) true
+
+test: $(BUILD)/digests
+	$(call on_each_isa,$(BUILD)/kaf-tests)
+
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+sanitize: $(BUILD)/digests
+	$(MAKE) BUILD=$(BUILD)/$@ EXTRA_FLAGS="-Og -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BUILD)/$@/kaf-tests
+	$(call on_each_isa,$(BUILD)/$@/kaf-tests)
+
+armhf: TOOLS := arm-linux-gnueabihf-
+armhf: QEMU := qemu-arm -cpu cortex-a9
+aarch64: TOOLS := aarch64-linux-gnu-
+aarch64: QEMU := qemu-aarch64 -cpu cortex-a53
+armhf aarch64: $(BUILD)/digests
+	$(MAKE) BUILD=$(BUILD)/$@ CC=$(TOOLS)gcc AR=$(TOOLS)ar LDFLAGS=-static $(BUILD)/$@/kaf-tests
+	sh tests/vectorised.sh $@ $(TOOLS)objdump $(BUILD)/$@
+	$(call matches,$(QEMU) $(BUILD)/$@/kaf-tests)
+
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(wildcard $(BUILD)/tests/*.d)
