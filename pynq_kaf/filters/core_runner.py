@@ -12,6 +12,7 @@ from .scaling import Conversion, Formats, Scaling
 
 MAX_OVERFLOWS = 2  # each quarters the precision; one more means that the filter has diverged
 LOOK_AHEAD = 1024  # rows
+CONVERTED_VALUES = 1 << 20  # at once, which bounds the temporary arrays
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class CoreRunner:
         while done < rows.length:
             assert self._scaling is not None
             part = rows.part(done, rows.length)
-            part = part.part(0, self._worth_sending(part, self._scaling))
+            part = part.part(0, self._worth_sending(part, out, self._scaling))
             self._engine.mark()
             finished, halt, skipped = self._send(part, out[done:], self._scaling)
             if halt == Halt.OVERFLOW:  # found too late to stop cleanly, so go over the good rows again
@@ -102,15 +103,18 @@ class CoreRunner:
         self._scaling = Scaling(origin, formats.exponent_for(peak))
         return True
 
-    def _worth_sending(self, rows: Rows, scaling: Scaling) -> int:
-        """A core that halts must drain its packet. The unit grows mostly at the start, so look for that."""
-        if self._formats.robust or rows.y is None:
-            return rows.length
+    def _worth_sending(self, rows: Rows, out: np.ndarray, scaling: Scaling) -> int:
+        count = rows.length
+        if count > LOOK_AHEAD and (self._configure(rows, scaling) or out.dtype != np.float32):
+            count = min(count, CONVERTED_VALUES // rows.x[0].size + 1)
+        if count <= LOOK_AHEAD or self._formats.robust or rows.y is None:
+            return count
+        # A core that halts must drain its packet. The unit grows mostly at the start, so look for that.
         limit = np.ldexp(1.0, scaling.exponent + self._options.core.target_bits - 1)
         large = np.flatnonzero(np.abs(rows.y[:LOOK_AHEAD], dtype=np.float64) >= limit)
-        return int(large[0]) + 1 if len(large) else rows.length
+        return int(large[0]) + 1 if len(large) else count
 
-    def _send(self, rows: Rows, out: np.ndarray, scaling: Scaling, echo: bool = False) -> Outcome:
+    def _configure(self, rows: Rows, scaling: Scaling, echo: bool = False) -> Conversion | None:
         kind = (scaling, echo, rows.x.dtype, rows.x.ndim, rows.horizon, rows.y is None)
         if kind != self._plan[0]:
             codes, conversion = self._formats.registers(scaling, rows)
@@ -118,7 +122,10 @@ class CoreRunner:
                 codes = replace(codes, saturate_inputs=True, saturate_targets=True, clip=1)
             self._engine.configure(codes)
             self._plan = (kind, conversion)
-        conversion = self._plan[1]
+        return self._plan[1]
+
+    def _send(self, rows: Rows, out: np.ndarray, scaling: Scaling, echo: bool = False) -> Outcome:
+        conversion = self._configure(rows, scaling, echo)
         if conversion is None and out.dtype == np.float32:
             return self._engine.run(rows, out[: rows.length])
         narrow = np.empty(rows.length, np.float32)

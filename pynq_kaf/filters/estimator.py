@@ -1,8 +1,9 @@
 """`pynq_kaf.KNLMS`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from .filter import Filter
 from .inputs import prepare, signal, with_inputs
 from .options import check_options
 from .stream import Stream
+
+if TYPE_CHECKING:
+    from .lending import Buffers
 
 ADJUSTABLE = ("eta", "eps", "mu0", "backend", "core")  # while a model goes on learning
 MAX_STEPS = 1_000_000
@@ -100,6 +104,40 @@ class KNLMS(Estimator):
         """Yield the predictions for each chunk of a stream, which need never end. A chunk is X or (X, y)."""
         for chunk in chunks:
             yield self.learn(*chunk) if isinstance(chunk, tuple) else self.learn(chunk)
+
+    @contextmanager
+    def buffers(self, size: int, dtype: Any = "float32") -> Iterator["Buffers"]:
+        """Lend buffers for `size` samples of a series, float32 or int16. On a board they are the DMA's own.
+
+        with model.buffers(1_000_000) as buffers:
+            file.readinto(buffers.samples)
+            predictions = buffers.learn()
+        """
+        from .lending import Buffers
+
+        def series_stream() -> Stream:
+            stream = self._adjusted() or self._new_stream(np.empty(0), forecast=True)
+            if not stream.forecast or stream.channels > 1:
+                raise ValueError(
+                    "buffers hold one series to forecast; this model has other inputs, so use learn()"
+                )
+            return stream
+
+        def learn(signal: np.ndarray, out: np.ndarray) -> np.ndarray:
+            stream = series_stream()
+            if (stream.options.backend, stream.course.history) != made_for:
+                raise ValueError("the model has changed since it lent these buffers; ask for new ones")
+            predictions = stream.learn_in_place(signal, out)
+            self._stream = stream
+            return predictions
+
+        first = series_stream()
+        made_for = first.options.backend, first.course.history
+        lent = Buffers(first, learn, size, dtype)
+        try:
+            yield lent
+        finally:
+            lent.close()
 
     def predict(self, X: Any, *, inputs: Any = None) -> np.ndarray:
         """Predict without learning, for each run of `taps` samples in a signal or each row of a matrix."""

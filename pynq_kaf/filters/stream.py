@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..progress import Progress
+from .candidates import FEATURES_PER_CHANNEL
 from .course import Course
 from .filter import Filter
 from .inputs import target_signal
@@ -17,7 +18,8 @@ SHORT_CALL = 4096  # samples that go in one piece
 PIECE_SECONDS = 0.05
 PIECE_VALUES = 1 << 21  # bounds the temporary arrays
 # A core's state moves after each piece. Fixed pieces keep its cycle count free of the host's speed.
-FIXED_PIECES = {"sim": 1 << 18, "fpga": PIECE_VALUES}
+FIXED_PIECES = {"sim": 1 << 18, "fpga": 1 << 25}
+SHORT_CALL_ON_A_BOARD = 1 << 18  # copying this much costs less than moving the state once more
 
 
 class Stream:
@@ -29,30 +31,52 @@ class Stream:
         self.x = np.empty((0, channels) if channels > 1 else 0, np.int16)  # the latest samples
         self.y = np.empty(0, np.int16)
         self.seen = 0
+        self._short_call = SHORT_CALL_ON_A_BOARD if options.backend in FIXED_PIECES else SHORT_CALL
         self._provisional: Filter | None = None
 
     def learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
         """The a-priori predictions. Afterwards `course.gaps` says whether any of them is NaN for a gap."""
-        course, dtype = self.course, self.x.dtype
-        if x.dtype != dtype or (y is not None and y.dtype != dtype):
-            dtype = np.result_type(dtype, x.dtype, dtype if y is None else y.dtype)
+        dtype = x.dtype if y is None or y.dtype == x.dtype else np.result_type(x, y)
+        out = np.empty(len(x), FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
+        return self._learn(x, y, 0, dtype, out, skip_gaps)
+
+    def learn_in_place(self, signal: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """For a series whose new samples follow `course.history` spare ones, which this overwrites."""
+        older, history = min(self.seen, self.course.history), self.course.history
+        if self.seen and self.x.dtype != signal.dtype:
+            return self._learn(signal[history:], None, 0, signal.dtype, out, False)
+        signal[history - older : history] = self.x
+        return self._learn(signal[history - older :], None, older, signal.dtype, out, False, whole=True)
+
+    def _learn(
+        self,
+        x: np.ndarray,
+        y: np.ndarray | None,
+        older: int,
+        dtype: np.dtype,
+        out: np.ndarray,
+        skip_gaps: bool,
+        whole: bool = False,
+    ) -> np.ndarray:
+        """The first `older` samples of `x` repeat the history."""
+        course, count = self.course, len(x)
         if not skip_gaps and (course.filter is None or course.lag or (self.forecast and self.channels > 1)):
             # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
-            refuse_gaps(x, y, 0, course.history + course.warmup)
-            refuse_gaps(x, y, max(0, len(x) - course.history), len(x))
-        out = np.empty(len(x), FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
+            refuse_gaps(x[older:], y, 0, course.history + course.warmup)
+            refuse_gaps(x[older:], y, max(0, count - older - course.history), count)
         start, course.gaps, self._provisional = course.next, False, None
         checkpoint = self.x, self.y, self.seen, course.__dict__.copy()
         if course.filter is not None:
             course.filter.runner.mark()
         try:
-            if len(x) <= SHORT_CALL:
-                self._take(x, y, 0, len(x), dtype, out)
+            if count <= self._short_call or whole:
+                self._take(x, y, older, count, dtype, out)
                 if course.gaps and not skip_gaps:
-                    refuse_gaps(x, y, 0, len(x))
+                    refuse_gaps(x[older:], y, 0, count)
             else:
-                with Progress("learning", len(x), "samples") as progress:
-                    for low, high in self.pieces(len(x), course.history if self.seen else 0):
+                plain = all(it is None or (it.dtype == dtype and it.flags.c_contiguous) for it in (x, y))
+                with Progress("learning", count, "samples") as progress:
+                    for low, high in self._pieces(count, course.history if self.seen else 0, plain):
                         self._take(x, y, low, high, dtype, out[course.next - start :])
                         if course.gaps and not skip_gaps:
                             refuse_gaps(x, y, low, high)
@@ -66,14 +90,19 @@ class Stream:
             raise
         return out[: course.next - start]
 
-    def pieces(self, count: int, head: int = 0) -> Iterator[tuple[int, int]]:
-        """Short enough for the progress bar, Ctrl-C and temporary arrays, and long enough to cost nothing."""
-        if head:  # only this piece is copied, to join it to the history
+    def _pieces(self, count: int, head: int, plain: bool) -> Iterator[tuple[int, int]]:
+        """Short enough for the progress bar, Ctrl-C and temporary arrays, and long enough to cost nothing.
+
+        Only the first `head` samples are joined to the history, which copies them. `plain` ones need no copy.
+        """
+        if head:
             yield 0, min(head, count)
-        values = self.channels * (self.options.taps or 16) if self.channels > 1 else 1
+        largest = count if plain else PIECE_VALUES
+        if self.channels > 1:
+            largest = PIECE_VALUES // (self.channels * (self.options.taps or FEATURES_PER_CHANNEL[-1])) + 1
         low, size = head, SHORT_CALL
         while low < count:
-            size = min(FIXED_PIECES.get(self.options.backend, size), PIECE_VALUES // values + 1)
+            size = min(FIXED_PIECES.get(self.options.backend, size), largest)
             began = time.perf_counter()
             yield low, min(low + size, count)
             low += size
@@ -90,10 +119,10 @@ class Stream:
             self.x = x[-history:].copy()
             self.y = self.y if y is None else y[-history:].copy()
         else:
-            x = np.concatenate((self.x, x[low:high]), dtype=dtype)
+            x = np.concatenate((self.x, x[low:high].astype(dtype, copy=False)))
             self.x = x[-history:]
             if y is not None:
-                y = np.concatenate((self.y, y[low:high]), dtype=dtype)
+                y = np.concatenate((self.y, y[low:high]), dtype=x.dtype)
                 self.y = y[-history:]
         self.seen += high - low
         self.course.advance(x, target_signal(x, y), self.seen - len(x), out)
@@ -115,7 +144,7 @@ class Stream:
         wide = x.dtype == FLOAT64 or self.options.dtype is FLOAT64
         out = np.empty(len(x) - older, FLOAT64 if wide else FLOAT32)
         with Progress("predicting", len(out), "samples") as progress:
-            for low, high in self.pieces(len(out)):
+            for low, high in self._pieces(len(out), 0, not as_rows and x.flags.c_contiguous):
                 try:
                     if running.predict(np.ascontiguousarray(x[low : high + older]), out[low:high], as_rows):
                         refuse_gaps(x, None, low, high + older)

@@ -1,17 +1,53 @@
 """The packets that carry rows to a filter core."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 import numpy as np
 
-from ..board import Packet
+from ..board import Buffer, Packet
 from ..cores.filter import FilterCore
 from ..cores.filter_stream import HEADER, TRAILER, pack
+from ..errors import HardwareError
 from .engine import Halt, Rows, Schedule
 
 BEAT_BYTES = 8
 FIRST_PACKET_ROWS = 1 << 14  # packets then double, so that the core starts soon and a halt wastes little
+
+
+class Loan:
+    """A pair of DMA buffers that the user holds. `source` has room for a header before its samples."""
+
+    def __init__(self, source: Buffer, sink: Buffer) -> None:
+        self.source, self.sink = source, sink
+        self.transfers: list[bool] = []  # in this call, whether each was in place
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """While this lasts, rows that lie in the buffers are sent from there."""
+        self.transfers, token = [], _loan.set(self)
+        try:
+            yield
+        finally:
+            _loan.reset(token)
+            if self.transfers != [True]:  # the processor wrote predictions, which must not outlive the DMA's
+                self.sink.block.flush()
+
+    def lead(self, targets: np.ndarray, out: np.ndarray) -> int | None:
+        """How many samples of the source come before these targets, if they can be sent in place."""
+        offset = _address(targets) - _address(self.source.bytes) - BEAT_BYTES
+        inside = 0 <= offset < self.source.bytes.size and offset >> HEADER["lead"] == 0
+        first = not self.transfers and _address(out) == _address(self.sink.bytes)
+        return offset // targets.itemsize if inside and first else None
+
+
+_loan: ContextVar[Loan | None] = ContextVar("loan", default=None)
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
 
 
 class Transfer:
@@ -41,10 +77,26 @@ class Transfer:
             "int16": rows.x.dtype == np.int16,
             "frozen": not learning,
         }
+        self._loan = loan = _loan.get()
+        if loan is not None:
+            in_place = loan.lead(rows.y, out) if rows.y is not None and rows.horizon else None
+            loan.transfers.append(in_place is not None)
+            if in_place is None:
+                self._loan = None
+            else:
+                lead = self._extra = in_place
         self._header = pack(HEADER, lead=lead, gap=gap, horizon=horizon, **flags)[0]
 
     def packets(self, max_bytes: int) -> Iterator[Packet]:
         rows, size = self._rows, self._rows.x.itemsize
+        if self._loan is not None:
+            send_bytes = BEAT_BYTES + size * (self._extra + rows.length)
+            source, sink = self._loan.source, self._loan.sink
+            source.bytes[:BEAT_BYTES].view(np.uint64)[0] = self._header | np.uint64(rows.length)
+            # Whole beats, since the link would pad with zeros over samples that are the user's.
+            send_bytes += -send_bytes % BEAT_BYTES
+            yield Packet(send_bytes, None, rows.length + 1, self._take, exact=False, source=source, sink=sink)
+            return
         most = min(((max_bytes - BEAT_BYTES) // size - self._extra) // self._width, max_bytes // 4 - 1)
         start, count = 0, FIRST_PACKET_ROWS
         while start < rows.length:
@@ -76,6 +128,9 @@ class Transfer:
 
     def _take(self, reply: np.ndarray) -> bool:
         halt, done = divmod(int(reply[-1]), 1 << TRAILER["done"])
-        self._out[self.done : self.done + done] = reply[:done].view(np.float32)
+        if not halt and done != len(reply) - 1:
+            raise HardwareError(f"the core counts {done:,} predictions, but sent {len(reply) - 1:,}")
+        if self._loan is None:
+            self._out[self.done : self.done + done] = reply[:done].view(np.float32)
         self.done, self.halt = self.done + done, Halt(halt)
         return not halt
