@@ -21,8 +21,31 @@ BACKEND_NOTES = {
 FIGURE_OPTIONS: dict[str, Any] = {"figsize": (9, 6), "layout": "constrained"}
 
 
+class Plotted(ABC):
+    @abstractmethod
+    def _draw(self, figure: "Figure") -> None: ...
+
+    def figure(self) -> "Figure":
+        """The plots, as a Matplotlib figure."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(**FIGURE_OPTIONS)
+        self._draw(figure)
+        return figure
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Show the plots, or save them to `path`."""
+        if path is not None:
+            self.figure().savefig(path, dpi=110)
+            return
+        from matplotlib import pyplot
+
+        self._draw(pyplot.figure(**FIGURE_OPTIONS))
+        pyplot.show()
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class Result(ABC):
+class Result(Plotted):
     model: Any
     backend: str
     seconds: float  # wall-clock time, without reading a file
@@ -52,9 +75,6 @@ class Result(ABC):
     def _columns(self) -> dict[str, Any]:
         """The named columns for `write`."""
 
-    @abstractmethod
-    def _draw(self, figure: "Figure") -> None: ...
-
     def to_dict(self) -> dict[str, Any]:
         """The result's figures as JSON values. One that is not finite becomes None."""
         common = {"backend": self.backend, "seconds": self.seconds, "cycles": self.cycles}
@@ -65,24 +85,6 @@ class Result(ABC):
         from .files import write_columns
 
         write_columns(path, self._columns())
-
-    def figure(self) -> "Figure":
-        """The plots, as a Matplotlib figure."""
-        from matplotlib.figure import Figure
-
-        figure = Figure(**FIGURE_OPTIONS)
-        self._draw(figure)
-        return figure
-
-    def plot(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Show the plots, or save them to `path`."""
-        if path is not None:
-            self.figure().savefig(path, dpi=110)
-            return
-        from matplotlib import pyplot
-
-        self._draw(pyplot.figure(**FIGURE_OPTIONS))
-        pyplot.show()
 
     def _lines(self) -> list[tuple[str, str]]:
         return [("back end", f"{self.backend} ({BACKEND_NOTES[self.backend]})"), *self._report()]

@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "forecast the series in a file, or classify its rows",
     "demo": "learn a chaotic series on the board or a simulated one, and plot it",
     "tune": "search for the best parameters for the data in a file",
+    "bench": "measure throughput, latency and power on every back end here",
     "build": "write a core's Verilog, or build and install its overlay with Vivado",
     "synth": "area and logic depth of a core, from open tools",
 }
