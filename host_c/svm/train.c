@@ -108,7 +108,7 @@ static bool holds_whole(svm_trainer *t, svm_set set, svm_extremes e) {
     size_t largest = largest_block(t->settings);
     t->block_size = MIN(t->block_size, largest);
     size_t worth_caching = t->space.kernel.kind == KAF_SVM_LINEAR ? 0 : ROWS_PER_FEATURE * t->space.features;
-    return set.size <= MIN(MAX(2 * t->block_size, worth_caching), largest);
+    return set.size <= MIN(MAX(t->block_size + KERNEL_BLOCK, worth_caching), largest);
 }
 
 /* On entry and on return, the descents of `set` are up to date. */

@@ -18,13 +18,25 @@ NO_COEF = np.empty(0)
 class Fit(Progress):
     """Solves problems, and keeps the record of how that went."""
 
-    def __init__(self, backend: str, core: Any, threads: int | None, settings: Settings) -> None:
+    def __init__(
+        self,
+        backend: str,
+        core: Any,
+        threads: int | None,
+        settings: Settings,
+        remedy: str,
+        quiet: bool = False,
+    ) -> None:
         super().__init__("training", None, "iterations")
         self.backend = choose(backend, "svm")
-        self.settings = settings
+        self.settings, self._remedy, self._quiet = settings, remedy, quiet
         self.solutions: list[Solution] = []
         self.solved_by = "cpu" if self.backend == "cpu" else "core"
         self._solver, self._host = make_solver(self.backend, core, threads), CpuSolver(threads)
+
+    def advance(self, count: int = 1) -> None:
+        if not self._quiet:
+            super().advance(count)
 
     def solve(self, problem: Problem, edges: np.ndarray | None = None) -> np.ndarray:
         """The coefficients of a problem, or of its parts between `edges`."""
@@ -32,14 +44,11 @@ class Fit(Progress):
             edges = np.array([0, len(problem.rows)], np.int64)
         found = self._solver.train_parts(problem, edges, self.settings, self.advance)
         for index, solution in enumerate(found):
-            if solution.gap is None:
+            if solution.gap is None or solution.status != "converged":
                 part = problem.part(slice(edges[index], edges[index + 1]))
-                found[index] = solution = self._check(part._replace(start=solution.coef), solution)
-            if solution.status == "overflow":
-                raise RangeError(
-                    "the kernel's values overflow float64; scale the features (preprocess='auto'), or lower "
-                    "gamma, degree or C"
-                )
+                if solution.gap is None:
+                    found[index] = self._check(part._replace(start=solution.coef), solution)
+                self._refuse_nonsense(part, found[index])
         self.solutions += [Solution(NO_COEF, *solution[1:]) for solution in found]
         return np.concatenate([solution.coef for solution in found])
 
@@ -55,6 +64,15 @@ class Fit(Progress):
         finished = self._host.train(problem, rest, self.advance)
         return finished._replace(iterations=solution.iterations + finished.iterations, cycles=solution.cycles)
 
+    def _refuse_nonsense(self, problem: Problem, solution: Solution) -> None:
+        if solution.status == "overflow":
+            fault = "the kernel's values overflow float64"
+        elif solution.status == "stalled" and (solution.gap or 0) > np.abs(problem.linear).max() / 2:
+            fault = "the kernel's values are so large that float64's rounding swamps the answer"
+        else:
+            return
+        raise RangeError(f"{fault}; {self._remedy}")
+
     @property
     def converged(self) -> bool:
         return all(solution.status == "converged" for solution in self.solutions)
@@ -68,7 +86,9 @@ class Fit(Progress):
         counts = [solution.cycles for solution in self.solutions if solution.cycles is not None]
         return sum(counts) if counts else None
 
-    def warn_of_trouble(self, remedy: str) -> None:
+    def warn_of_trouble(self) -> None:
+        if self._quiet:
+            return
         if not self.converged:
             capped = any(solution.status == "cap" for solution in self.solutions)
             cause, option = (
@@ -77,11 +97,11 @@ class Fit(Progress):
             warn(
                 ConvergenceWarning,
                 f"the solver has not converged: it stopped {cause}, with a KKT gap of {self.gap:.3g} against "
-                f"a tolerance of {self.settings.tol:.3g}; {remedy}, or raise {option}",
+                f"a tolerance of {self.settings.tol:.3g}; {self._remedy}, or raise {option}",
             )
         elif self.solved_by == "host":
             warn(
                 HostFinishWarning,
                 f"the core did not reach the tolerance, so the CPU finished the fit; to keep it in the core, "
-                f"{remedy}, or raise tol",
+                f"{self._remedy}, or raise tol",
             )

@@ -20,7 +20,7 @@ from .solver import Decisions, Kernel, Machines, Settings, make_solver
 
 Model = TypeVar("Model", bound="SupportVectorMachine")
 MAX_DEGREE = 1000
-REMEDY = "standardise the features with preprocess='auto', lower C"
+REMEDY = "standardise the features with preprocess='auto' or lower C"
 
 # Rows are predicted in chunks, for bounded memory and a prompt Ctrl-C.
 CHUNK_VALUES = 1 << 20
@@ -60,6 +60,7 @@ class SupportVectorMachine(Estimator):
     solved_by_: str
     cycles_: int | None
     _machines: Machines
+    _quiet = False  # a trial in a search gives no warning and no progress bar
 
     def _store(self, arguments: dict[str, Any]) -> None:
         vars(self).update((name, value) for name, value in arguments.items() if name != "self")
@@ -77,7 +78,7 @@ class SupportVectorMachine(Estimator):
             bool(self.shrinking),
             int(number("cache_size", self.cache_size, above=0) * 2**20),
         )
-        return Fit(self.backend, self.core, self._threads(), settings)
+        return Fit(self.backend, self.core, self._threads(), settings, REMEDY, self._quiet)
 
     def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
         """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""
@@ -120,7 +121,7 @@ class SupportVectorMachine(Estimator):
     def _finish(
         self, fit: Fit, kernel: Kernel, bias: np.ndarray, given: np.ndarray, fitted: dict[str, Any]
     ) -> None:
-        fit.warn_of_trouble(REMEDY)
+        fit.warn_of_trouble()
         fitted["support_vectors_"] = (
             np.empty((0, 0)) if self.kernel == "precomputed" else given[fitted["support_"]]
         )

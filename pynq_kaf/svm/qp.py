@@ -15,6 +15,7 @@ from .solver import Kernel, Problem, Settings
 REACH = 1e3
 UNBOUNDED_REACH = 1e12
 CONVEXITY_SLACK = 1e-9  # a negative eigenvalue up to this share of the diagonal is taken for rounding
+REMEDY = "scale the variables to similar sizes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ def solve_qp(
     slope = max(np.abs(linear).max(), np.abs(matrix @ u).max()) or 1.0
     cap = None if max_iter is None else whole("max_iter", max_iter, 0, 2**62)
     threads = None if threads is None else whole("threads", threads, 1, 1024)
-    fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap))
+    fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap), REMEDY)
     with fit:
         natural_step = max(slope / (matrix.diagonal().max() or slope), np.abs(u).max())
         reach = REACH * natural_step
@@ -78,7 +79,7 @@ def solve_qp(
                     "the objective has no minimum: it falls without limit; give finite lb and ub"
                 )
             reach *= REACH
-    fit.warn_of_trouble("scale the variables to similar sizes")
+    fit.warn_of_trouble()
 
     x = np.clip(u / units, lb, ub)
     x = np.where(u == lb * units, lb, np.where(u == ub * units, ub, x))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -13,27 +14,43 @@ from . import inputs
 from .estimators import SVC, SVR
 from .results import ClassifierResult, RegressorResult, SvmResult
 
-RUN_OPTIONS = ("label", "ignore", "decimal", "test_size", "seed", "sample_weight")
+DATA_OPTIONS = ("label", "ignore", "decimal", "sample_weight")
 
 
-def run_svm(
-    data: Any,
-    targets: Any,
-    algorithm: str,
-    *,
-    label: Any = None,
-    ignore: Any = None,
-    decimal: str | None = None,
-    test_size: float = 0.3,
-    seed: int = 0,
-    sample_weight: Any = None,
-    preprocess: str | None = "auto",
-    **options: Any,
-) -> SvmResult:
+@dataclass
+class Examples:
+    """A user's rows, all of them, and which are fit to learn from."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    usable: np.ndarray  # the rows without a gap
+    groups: np.ndarray  # for each of those, its class's index, or 0 in a regression
+    feature_names: np.ndarray | None
+    target_name: str
+    notes: list[str]
+
+    def fit(self, model: SVC | SVR, train: np.ndarray) -> None:
+        model.fit(self.features(model, train, train), self.y[train], self.weights[train])
+        if self.feature_names is not None and model.kernel != "precomputed":
+            model.feature_names_in_ = self.feature_names
+
+    def features(self, model: SVC | SVR, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
+        if model.kernel != "precomputed":
+            return self.X[rows]
+        inputs.check_symmetric(self.X, "the precomputed kernel")
+        return self.X[np.ix_(rows, train)]
+
+
+def set_up(
+    data: Any, targets: Any, algorithm: str, options: dict[str, Any], also_known: tuple[str, ...] = ()
+) -> tuple[SVC | SVR, Examples]:
+    """The unfitted model and the rows that `run()`'s arguments describe."""
     classifies = algorithm == "svc"
-    model = (SVC if classifies else SVR)(preprocess=preprocess)
-    known_options(options, [*model.get_params(), *RUN_OPTIONS], algorithm)
-    model.set_params(**options)
+    model = (SVC if classifies else SVR)(preprocess="auto")
+    known_options(options, [*model.get_params(), *DATA_OPTIONS, *also_known], algorithm)
+    model.set_params(**{name: value for name, value in options.items() if name not in DATA_OPTIONS})
+    label, ignore, decimal, sample_weight = map(options.get, DATA_OPTIONS)
 
     is_file = isinstance(data, str | os.PathLike)
     if targets is None and (is_file or hasattr(data, "columns")):
@@ -46,43 +63,41 @@ def run_svm(
             "run(table, label=..., ignore=...)"
         )
     else:
-        names, target_name, notes = (
-            inputs.feature_names(data),
-            str(getattr(targets, "name", None) or "target"),
-            [],
-        )
+        names, notes = inputs.feature_names(data), []
+        target_name = str(getattr(targets, "name", None) or "target")
 
-    started = time.perf_counter()
     X = inputs.as_dense(inputs.as_table(data))
     y = inputs.as_column(targets, len(X), numeric=not classifies)
-    weights = inputs.as_weights(sample_weight, len(X))
-    whole_rows = _rows_without_gaps(X, y)
-    groups = inputs.encode_labels(y[whole_rows])[1] if classifies else np.zeros(len(whole_rows), np.intp)
-    train, test = (whole_rows[part] for part in split(groups, test_size, whole("seed", seed, 0)))
+    weights, usable = inputs.as_weights(sample_weight, len(X)), _rows_without_gaps(X, y)
+    groups = inputs.encode_labels(y[usable])[1] if classifies else np.zeros(len(usable), np.intp)
+    return model, Examples(X, y, weights, usable, groups, names, target_name, notes)
 
-    precomputed = model.kernel == "precomputed"
-    if precomputed:
-        inputs.check_symmetric(X, "the precomputed kernel")
-    columns = X[:, train] if precomputed else X
-    model.fit(columns[train], y[train], weights[train])
-    if names is not None and not precomputed:
-        model.feature_names_in_ = names
-    found = model._predict(columns[test])
-    return (ClassifierResult if classifies else RegressorResult)(
+
+def run_svm(
+    data: Any, targets: Any, algorithm: str, *, test_size: float = 0.3, seed: int = 0, **options: Any
+) -> SvmResult:
+    model, examples = set_up(data, targets, algorithm, options, ("test_size", "seed"))
+    started = time.perf_counter()
+    train, test = (
+        examples.usable[part] for part in split(examples.groups, test_size, whole("seed", seed, 0))
+    )
+    examples.fit(model, train)
+    found = model._predict(examples.features(model, test, train))
+    return (ClassifierResult if isinstance(model, SVC) else RegressorResult)(
         model=model,
         backend=str(model.backend_),
         seconds=time.perf_counter() - started,
         predictions=found.values,
-        targets=y[test],
+        targets=examples.y[test],
         cycles=None if model.cycles_ is None else model.cycles_ + (found.cycles or 0),
-        features=X,
+        features=examples.X,
         train_rows=train,
         test_rows=test,
-        train_targets=y[train],
-        target_name=target_name,
-        skipped=len(X) - len(whole_rows),
+        train_targets=examples.y[train],
+        target_name=examples.target_name,
+        skipped=len(examples.X) - len(examples.usable),
         host_rows=0 if model.backend_ == "cpu" else found.host_rows,
-        notes=notes,
+        notes=examples.notes,
     )
 
 
@@ -99,6 +114,12 @@ def _rows_without_gaps(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return rows
 
 
+def shuffle_within(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rows of the first group in random order, then those of the next."""
+    shuffled = rng.permutation(len(groups))
+    return shuffled[np.argsort(groups[shuffled], kind="stable")]
+
+
 def split(groups: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Training and test rows, each in rising order. Every group gives its share of the test rows, and keeps
     at least one row for training. A `test_size` of 0 makes every row both."""
@@ -110,8 +131,7 @@ def split(groups: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarray, 
     else:
         wanted = max(round(number("test_size", test_size, 0, 1) * count), 1)
     sizes = np.bincount(groups)
-    shuffled = np.random.default_rng(seed).permutation(count)
-    shuffled = shuffled[np.argsort(groups[shuffled], kind="stable")]
+    shuffled = shuffle_within(groups, np.random.default_rng(seed))
     # Rows are taken in the order of their relative places in their own groups, but never a group's last.
     rank, size = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
     spare = rank < size - 1
