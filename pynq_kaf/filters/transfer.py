@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..errors import HardwareError
 from .engine import Halt, Rows, Schedule
 
 BEAT_BYTES = 8
-FIRST_PACKET_ROWS = 1 << 14  # packets then double, so that the core starts soon and a halt wastes little
+FIRST_PACKET_ROWS = 1 << 17  # packets then double, so that the core starts soon and a halt wastes little
 
 
 class Loan:
@@ -44,6 +44,11 @@ class Loan:
 
 
 _loan: ContextVar[Loan | None] = ContextVar("loan", default=None)
+
+
+@lru_cache
+def _header(**fields: int) -> np.uint64:
+    return pack(HEADER, **fields)[0]
 
 
 def _address(array: np.ndarray) -> int:
@@ -85,7 +90,7 @@ class Transfer:
                 self._loan = None
             else:
                 lead = self._extra = in_place
-        self._header = pack(HEADER, lead=lead, gap=gap, horizon=horizon, **flags)[0]
+        self._header = _header(lead=lead, gap=gap, horizon=horizon, **flags)
 
     def packets(self, max_bytes: int) -> Iterator[Packet]:
         rows, size = self._rows, self._rows.x.itemsize
