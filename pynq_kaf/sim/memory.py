@@ -12,6 +12,10 @@ POOL_BYTES = 128 << 20  # PYNQ's kernel configuration
 PAGE_BYTES = 4096
 
 
+class _Buffer(PynqBuffer):
+    device: Any = None  # pynq assigns to this name, which NumPy 2 has made read-only
+
+
 class Memory:
     """Each buffer has two copies, so a missing flush or invalidate gives stale data, as on a board."""
 
@@ -32,7 +36,7 @@ class Memory:
         self.blocks[start] = size
         weakref.finalize(cpu, self.blocks.pop, start)
         handle = (np.frombuffer(cpu, np.uint8), self.ddr[start : start + size])
-        return PynqBuffer(shape, dtype, buffer=cpu, device=device, device_address=BASE + start, bo=handle)
+        return _Buffer(shape, dtype, buffer=cpu, device=device, device_address=BASE + start, bo=handle)
 
     @staticmethod
     def flush(handle: tuple[np.ndarray, np.ndarray], offset: int, size: int) -> None:

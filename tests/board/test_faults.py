@@ -1,5 +1,6 @@
 """Each fault ends in bounded time with a message that says what to do, and the next call works."""
 
+import gc
 import multiprocessing
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -155,4 +156,5 @@ def test_many_faults_leave_no_more_buffers_than_a_few():
         with sim.inject(name), pytest.raises(OUTCOMES[name][0]):
             call(int(rng.integers(10, 2000)))
     call()
+    gc.collect()
     assert len(connection.hosts["sim", "pynq-z1"].device.memory.blocks) <= 4
