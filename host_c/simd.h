@@ -110,7 +110,9 @@ INLINE vf64 vfma_of_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
 #endif
 
 /* The index of each lane. */
-INLINE vi32 vlanes_i32(void) { return vload_i32((const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}); }
+INLINE vi32 vlanes_i32(void) {
+    return vload_i32((const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
+}
 INLINE vi64 vlanes_i64(void) { return vload_i64((const int64_t[]){0, 1, 2, 3, 4, 5, 6, 7}); }
 
 /* vtotal_S has the sum of the lanes in every lane. */
@@ -225,7 +227,7 @@ INLINE vf32 vexp2_f32(vf32 x) {
     x = vmax_of_f32(vsplat_f32(-127), x);
     const vf32 eighths = x + magic, rest = x - (eighths - magic);
     const vu32 powers = (vu32)vload_f32(table) - ((vu32)vlanes_i32() << 20);
-    const vf32 power = (vf32)((vu32)_mm256_permutevar8x32_ps((vf32)powers, (x86_integers)eighths) + ((vu32)eighths << 20));
+    const vf32 power = (vf32)(__builtin_shuffle(powers, (vu32)eighths) + ((vu32)eighths << 20));
     return vfma_of_f32(power * rest, SIMD_HORNER(f32, rest, 0.0554962218f, 0.24025763f, 0.693147214f), power);
 }
 #else

@@ -1,6 +1,7 @@
 """Strategies and checks that the tests of both C engines use."""
 
 import dataclasses
+from itertools import pairwise
 
 import numpy as np
 from filter_oracles import embed, series_rows, wandering
@@ -37,8 +38,7 @@ def gappy_rows(schedule, seed, dtype, length=330):
 
 
 def part(rows, first, end):
-    x = rows.x[first : len(rows.x) - rows.length + end]
-    return Rows(x, None if rows.y is None else rows.y[first:end], end - first)
+    return rows.part(first, end)
 
 
 def run(engine, rows, dtype=np.float64):
@@ -49,7 +49,7 @@ def run(engine, rows, dtype=np.float64):
 
 def run_in_pieces(engine, rows, seed, dtype=np.float64):
     cuts = sorted([0, 1, 2, *np.random.default_rng(seed).integers(0, rows.length, 25).tolist(), rows.length])
-    return np.concatenate([run(engine, part(rows, a, b), dtype)[0] for a, b in zip(cuts, cuts[1:])])
+    return np.concatenate([run(engine, part(rows, a, b), dtype)[0] for a, b in pairwise(cuts)])
 
 
 def assert_same_state(state, expected, tolerance=0, ignore=()):

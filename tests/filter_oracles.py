@@ -269,8 +269,7 @@ class IntegerSteps(StepByStep):
         core = self.core
         shift = core.kernel_fraction + core.step_fraction - core.weight_fraction
         total = sum(
-            k * fitting(entry.weight >> shift, core.weight_bits)
-            for k, entry in zip(kernels, self.entries)
+            k * fitting(entry.weight >> shift, core.weight_bits) for k, entry in zip(kernels, self.entries)
         )
         return fitting(rounded(total, core.kernel_fraction + core.weight_fraction), core.error_bits)
 

@@ -101,7 +101,8 @@ INLINE void evaluate_expanded_vectors(const kaf_filter *f, int first, int count,
     const lane *row_terms = (lane *)f->row_terms + TILE + f->chunk_length - 1 - first, mu0 = f->real.mu0;
     void *const *kernels = rows_of(f, KERNELS), *const *hits = is_open(f) ? rows_of(f, HITS) : NULL;
     vlane terms[WIDEST];
-    UNROLL for (int w = 0; w < width; w++) terms[w] = vselect(*visible_of(f, v + w), end[w * stride], vsplat((lane)-INFINITY));
+    UNROLL for (int w = 0; w < width; w++)
+        terms[w] = vselect(*visible_of(f, v + w), end[w * stride], vsplat((lane)-INFINITY));
     for (ptrdiff_t row = 0; row < count; row += TILE) {
         vlane sum[WIDEST][TILE];
         UNROLL for (int r = 0; r < TILE; r++)

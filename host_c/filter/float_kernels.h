@@ -39,8 +39,8 @@ typedef struct {
 } tile_rows;
 
 /* Distances as sums over differences, or dot products. */
-INLINE void sum_features(const tile_rows *rows, int row, const kaf_filter_kernel kernel, const vlane *centres, const int width,
-                         vlane sum[][TILE]) {
+INLINE void sum_features(const tile_rows *rows, int row, const kaf_filter_kernel kernel, const vlane *centres,
+                         const int width, vlane sum[][TILE]) {
     for (int i = 0; i < rows->features; i++)
         UNROLL for (int r = 0; r < TILE; r++) {
             const vlane x = vsplat(rows->x[(row + r) * rows->step + i]);
@@ -54,7 +54,8 @@ INLINE void sum_features(const tile_rows *rows, int row, const kaf_filter_kernel
 }
 
 /* All the rows against `width` vectors of entries. A masked entry starts infinitely far away. */
-INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const kaf_filter_kernel kernel, int v, const int width) {
+INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const kaf_filter_kernel kernel, int v,
+                             const int width) {
     const int features = rows->features, stride = features + CENTRE_EXTRAS;
     const vlane *centres = rows->centres + (size_t)v * stride;
     const bool radial = kernel <= KAF_FILTER_LAPLACIAN;

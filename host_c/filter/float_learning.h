@@ -21,8 +21,9 @@ typedef struct {
 
 /* For TILE rows: sums[0] gets their gains, and sums[lag] their products with the row that far back. */
 INLINE void summarise(const learning *with, int r, const bool plain, level (*sums)[GROUP]) {
-    if (plain || with->delay <= LOOKAHEAD) lagged_products(with->kernels + r, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
-    else lagged_products(with->kernels + r, with->vectors, 0, 1, &sums[0][r]);
+    void *const *rows = with->kernels + r;
+    if (plain || with->delay <= LOOKAHEAD) lagged_products(rows, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
+    else lagged_products(rows, with->vectors, 0, 1, &sums[0][r]);
     tile_numbers *gains = (tile_numbers *)&sums[0][r];
     const tile_numbers norm = *gains, divisor = norm + with->eps, zero = {0};
     if (with->normalised) *gains = (tile_numbers)((__typeof__(divisor > 0))(with->eta / divisor) & (divisor > 0));

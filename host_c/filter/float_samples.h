@@ -19,7 +19,8 @@ INLINE bool prepare(kaf_filter *f, const kaf_rows *rows, const kaf_sample_type t
             for (int i = 0, end = smaller(PATTERN * features, values - done); i < end; i++)
                 to[done + i] = (sample_at(x, type, first + done + i) - offsets[i]) * scales[i];
     else if (f->schedule.difference_inputs)
-        for (int i = 0; i < values; i++) to[i] = (sample_at(x, type, last - i) - sample_at(x, type, last - i - 1)) * scale;
+        for (int i = 0; i < values; i++)
+            to[i] = (sample_at(x, type, last - i) - sample_at(x, type, last - i - 1)) * scale;
     else
         for (int i = 0; i < values; i++) to[i] = (sample_at(x, type, last - i) - offset) * scale;
 

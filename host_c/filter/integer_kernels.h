@@ -24,7 +24,8 @@ INLINE void narrow_distances(const kaf_filter *f, const lane *x, const vlane *ce
             const vlane difference = vmax(vmin(x[r * step + i] - centres[i], vsplat(top)), vsplat(~top));
             sum[r] += (difference * difference + half) >> shift;
         }
-    UNROLL for (int r = 0; r < TILE; r++) distances[r] = vmin(sum[r], vsplat((lane)top_of(f->format.distance_bits + 1)));
+    UNROLL for (int r = 0; r < TILE; r++)
+        distances[r] = vmin(sum[r], vsplat((lane)top_of(f->format.distance_bits + 1)));
 }
 
 static __attribute__((noinline)) vlane wide_distances(const kaf_filter *f, const lane *x, const vlane *centres) {

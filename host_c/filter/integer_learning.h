@@ -24,7 +24,8 @@ INLINE number gain_of(const kaf_filter *f, int64_t norm) {
     const int64_t divisor = f->codes.eps + norm;
     const int lead = 63 - __builtin_clzll(divisor), bits = format->reciprocal_bits;
     const int32_t reciprocal = f->reciprocal_table[(divisor << bits >> lead) - (1 << bits)];
-    const int shift = lead + format->eta_fraction + format->reciprocal_fraction - format->norm_fraction - format->gain_fraction;
+    const int shift =
+        lead + format->eta_fraction + format->reciprocal_fraction - format->norm_fraction - format->gain_fraction;
     return capped(rounded(f->codes.eta * reciprocal, rounding_by(shift)), format->gain_bits);
 }
 
@@ -78,13 +79,15 @@ static int learn(kaf_filter *f, int first, int count) {
     for (int r = 0; r < count; r++) {
         number plain, correction = 0;
         const number due = update_of(f, row + r - depth)->step;
-        if (!update_and_weigh(&format, f->array[WEIGHTS], size, kernels[r - depth], due, kernels[r], &plain, false)) return r;
+        if (!update_and_weigh(&format, f->array[WEIGHTS], size, kernels[r - depth], due, kernels[r], &plain, false))
+            return r;
         for (int i = reach - 1; i >= 0; i--) correction += terms[i][r] * errors[r - 1 - i];
         correction = rounded(correction, rounding_by(format.term_fraction));
         const number miss = targets[r] - plain;
         const number error = errors[r] = (miss > clip ? clip : miss < -clip ? -clip : miss) - correction;
         if (saturated(error, format.error_bits) != error) return r;
-        *update_of(f, row + r) = (update){error, gains[r], saturated(rounded(gains[r] * error, to_step), format.step_bits)};
+        const number step = saturated(rounded(gains[r] * error, to_step), format.step_bits);
+        *update_of(f, row + r) = (update){error, gains[r], step};
         predictions[r] = plain + correction;
     }
     return count;

@@ -59,7 +59,8 @@ INLINE bool prepare(kaf_filter *f, const kaf_rows *rows, const kaf_sample_type t
     number *restrict bases = f->bases, *restrict targets = f->targets, faults[CHUNK];
     for (int i = 0; i < count; i++) bases[i] = offset, targets[i] = faults[i] = 0;
     if (f->schedule.difference_target)
-        for (int i = 0; i < count; i++) bases[i] = to_raw(sample_at(x, type, first + i * step) * scale, largest, &faults[i]);
+        for (int i = 0; i < count; i++)
+            bases[i] = to_raw(sample_at(x, type, first + i * step) * scale, largest, &faults[i]);
     for (int i = 0; y && i < count; i++)
         targets[i] = to_raw(sample_at(y, type, start + i) * scale, largest, &faults[i]) - bases[i];
     for (int i = 0; i < count; i++) {

@@ -20,7 +20,9 @@ INLINE rounding rounding_by(int shift) {
     return shift > 0 ? (rounding){0, shift, INT64_C(1) << (shift - 1)} : (rounding){-shift, 0, 0};
 }
 
-INLINE int64_t rounded(int64_t value, rounding by) { return ((int64_t)((uint64_t)value << by.up) + by.half) >> by.down; }
+INLINE int64_t rounded(int64_t value, rounding by) {
+    return ((int64_t)((uint64_t)value << by.up) + by.half) >> by.down;
+}
 
 /* The largest signed value of that many bits. */
 INLINE int64_t top_of(int bits) { return (INT64_C(1) << (bits - 1)) - 1; }

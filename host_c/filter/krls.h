@@ -30,7 +30,8 @@ static void multiply(const kaf_filter *f, double *product, int matrix, const dou
         const int diagonal = i / BLOCK * (BLOCK / LANES);
         const vlane *rows[TILE];
         vlane sum[TILE] = {0}, factors[TILE];
-        UNROLL for (int r = 0; r < TILE; r++) rows[r] = (vlane *)(tile + r * stride), factors[r] = vsplat(vector[i + r]);
+        UNROLL for (int r = 0; r < TILE; r++)
+            rows[r] = (vlane *)(tile + r * stride), factors[r] = vsplat(vector[i + r]);
         for (int v = 0; v < diagonal; v++) {
             vlane mirrored = ((vlane *)product)[v];
             UNROLL for (int r = 0; r < TILE; r++) mirrored = vfma(rows[r][v], factors[r], mirrored);

@@ -4,8 +4,8 @@
 static kaf_outcome forecast(kaf_float_settings settings, int taps, const double *series, int length, double *out) {
     const kaf_schedule schedule = {taps, 0, 1, 1, 1, .skip_gaps = false};
     kaf_filter *filter = kaf_filter_new_float(&schedule, &settings, KAF_SAMPLE_FLOAT64);
-    const kaf_outcome outcome =
-        kaf_filter_run(filter, series, series + taps, KAF_SAMPLE_FLOAT64, length - taps, taps - 1, out, KAF_SAMPLE_FLOAT64);
+    const kaf_outcome outcome = kaf_filter_run(filter, series, series + taps, KAF_SAMPLE_FLOAT64, length - taps,
+                                               taps - 1, out, KAF_SAMPLE_FLOAT64);
     kaf_filter_free(filter);
     return outcome;
 }
@@ -56,13 +56,16 @@ static void plain_knlms(const float *signal, int taps, int max_size, double *out
             coherence = fmax(coherence, k[j]), norm += k[j] * k[j], out[n] += k[j] * weights[j];
         }
         if (coherence < settings.mu0 && size < max_size) starts[size] = n, k[size++] = 1, norm++;
-        for (int j = 0; j < size; j++) weights[j] += settings.eta * (signal[n + taps] - out[n]) / (settings.eps + norm) * k[j];
+        for (int j = 0; j < size; j++)
+            weights[j] += settings.eta * (signal[n + taps] - out[n]) / (settings.eps + norm) * k[j];
     }
 }
 
 static void check_against(const double *expected, kaf_filter *filter, const float *signal, int taps, double tolerance) {
     double out[ROWS];
-    CHECK(kaf_filter_run(filter, signal, signal + taps, KAF_SAMPLE_FLOAT32, ROWS, taps - 1, out, KAF_SAMPLE_FLOAT64).done == ROWS);
+    const kaf_outcome outcome =
+        kaf_filter_run(filter, signal, signal + taps, KAF_SAMPLE_FLOAT32, ROWS, taps - 1, out, KAF_SAMPLE_FLOAT64);
+    CHECK(outcome.done == ROWS);
     for (int n = 0; n < ROWS; n++) CHECK_NEAR(out[n], expected[n], tolerance);
     kaf_filter_free(filter);
 }

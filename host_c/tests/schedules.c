@@ -39,13 +39,15 @@ static void draw_trial(trial *t, uint32_t *seed) {
 
 static kaf_filter *build(const trial *t) {
     if (t->arithmetic >= USUAL_CORE) return new_core(&t->schedule, t->arithmetic == WIDE_CORE);
-    return kaf_filter_new_float(&t->schedule, &t->settings, t->arithmetic == FLOAT32 ? KAF_SAMPLE_FLOAT32 : KAF_SAMPLE_FLOAT64);
+    const kaf_sample_type precision = t->arithmetic == FLOAT32 ? KAF_SAMPLE_FLOAT32 : KAF_SAMPLE_FLOAT64;
+    return kaf_filter_new_float(&t->schedule, &t->settings, precision);
 }
 
 static void run(kaf_filter *filter, const trial *t, int first, int end, bool frozen, float *out) {
     const float *x = t->matrix ? t->rows + first * t->schedule.features : t->signal + first;
-    const kaf_outcome outcome = kaf_filter_run(filter, x, frozen ? NULL : t->signal + HISTORY + 1 + first, KAF_SAMPLE_FLOAT32,
-                                               end - first, t->matrix ? -1 : HISTORY, out + first, KAF_SAMPLE_FLOAT32);
+    const float *y = frozen ? NULL : t->signal + HISTORY + 1 + first;
+    const kaf_outcome outcome = kaf_filter_run(filter, x, y, KAF_SAMPLE_FLOAT32, end - first, t->matrix ? -1 : HISTORY,
+                                               out + first, KAF_SAMPLE_FLOAT32);
     CHECK(outcome.done == end - first && outcome.halt == KAF_HALT_NONE);
 }
 

@@ -28,8 +28,9 @@ static void solve(kaf_svm_kernel kernel, const double *samples, int rows, int fe
 
 static void test_exact_solutions(void) {
     const int labels[] = {-1, -1, 1, 1};
+    const double offset[] = {4096, 4096.25, 4096.75, 4097};
     double values[4];
-    solve((kaf_svm_kernel){.kind = KAF_SVM_RBF, .gamma = 4}, (double[]){4096, 4096.25, 4096.75, 4097}, 4, 1, labels, 10, 1, values);
+    solve((kaf_svm_kernel){.kind = KAF_SVM_RBF, .gamma = 4}, offset, 4, 1, labels, 10, 1, values);
     for (int s = 0; s < 4; s++) CHECK_NEAR(values[s], ((double[]){-1.065306, -1, 1, 1.065306})[s], 1e-5);
     solve((kaf_svm_kernel){.kind = KAF_SVM_LINEAR}, (double[]){0, 1, 3, 4}, 4, 1, labels, 1, 1, values);
     for (int s = 0; s < 4; s++) CHECK_NEAR(values[s], ((double[]){-2, -1, 1, 2})[s], 1e-5);
@@ -67,7 +68,8 @@ static uint32_t test_core(bool gaussian, uint32_t hash) {
     for (int s = 0; s < ROWS; s++) position[s] -= labels[s] > 0 ? 0 : one;
     kaf_core_decide(&core, codes, ROWS, report.bias, values);
 
-    const kaf_svm_kernel kernel = {gaussian ? KAF_SVM_RBF : KAF_SVM_POLY, gaussian ? ldexp(M_LN2, -20) : 0x1p-24, 0.5, 3};
+    const double gamma = gaussian ? ldexp(M_LN2, -20) : 0x1p-24;
+    const kaf_svm_kernel kernel = {gaussian ? KAF_SVM_RBF : KAF_SVM_POLY, gamma, 0.5, 3};
     solve(kernel, samples, ROWS, FEATURES, labels, 1, 2, expected);
     for (int s = 0; s < ROWS; s++) CHECK_NEAR((double)values[s] / one, expected[s], 1e-3);
     return digest(digest(hash, position, sizeof position), values, sizeof values);

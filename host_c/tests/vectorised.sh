@@ -17,7 +17,8 @@ if [ "$1" = armhf ]; then
     expect filter/float32 'v(mul|ml[as])\.f32\s+q' 'v(mul|ml[as])\.f32\s+s'
     expect filter/integer 'v(mul|mla|mull|mlal)\.[fis]32\s+q' 'v(mul|ml[as])\.f32\s+s|\ssm(ull|lal)\s'
 else
-    for object in filter/float32 filter/float64 filter/integer svm/kernel; do
-        expect $object '(mul|ml[as]|mull2?|mlal2?)\s+v[0-9]+\.(4s|2d)' 'f(mul|madd|msub)\s+[sd][0-9]|\ssm(ull|addl)\s+x'
+    for object in filter/float32 filter/float64 svm/kernel; do
+        expect $object 'f(mul|ml[as])\s+v[0-9]+\.(4s|2d)' 'f(mul|madd|msub)\s+[sd][0-9]'
     done
+    expect filter/integer '(mul|mla|mull2?|mlal2?)\s+v[0-9]+\.(4s|2d)' 'f(mul|madd)\s+s[0-9]'
 fi

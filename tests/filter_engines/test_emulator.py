@@ -18,7 +18,8 @@ NARROW = replace(
     target_bits=10, error_bits=12, step_bits=10, weight_bits=13, weight_fraction=1, correction_terms=4,
 )  # fmt: skip
 WIDE = replace(
-    USUAL, feature_bits=24, feature_fraction=16, distance_fraction=18, exponential_bits=14, kernel_fraction=20,
+    USUAL, feature_bits=24, feature_fraction=16, distance_fraction=18, exponential_bits=14,
+    kernel_fraction=20,
     norm_fraction=22, reciprocal_bits=12, target_bits=22, error_bits=24, gain_bits=24, gain_fraction=21,
     step_bits=24, weight_bits=24, term_bits=12, term_fraction=11, square_rams=0, square_multipliers=8,
 )  # fmt: skip

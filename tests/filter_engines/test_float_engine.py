@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -139,6 +141,50 @@ def test_float32_keeps_small_distances_beside_a_large_offset():
     np.testing.assert_array_equal(
         learn(X + 4096, y, np.float32, gamma=4)[1], learn(X, y, np.float32, gamma=4)[1]
     )
+
+
+@pytest.mark.parametrize("level", [3.0, 30.0, 4096.0])
+def test_float32_stays_accurate_far_from_the_first_row(level):
+    series = np.float32(wandering(900) + level * (np.arange(900) // 300))
+    X, y = embed(series, 7)[0], np.sin(series[7:])
+    np.testing.assert_allclose(learn(X, y, np.float32)[1], learn(X, y, np.float64)[1], atol=2e-6, rtol=0)
+
+
+def test_a_spike_or_a_huge_constant_does_no_harm_in_float32():
+    X, y = embed(np.float32(wandering(200)), 3)
+    X[100] = 3e38, -3e38, 1e30
+    schedule = {"max_size": 10}
+    np.testing.assert_allclose(
+        learn(X, y, np.float32, schedule)[1], learn(X, y, np.float64, schedule)[1], atol=2e-6
+    )
+    assert learn(np.full_like(X, 1e30), y, np.float32)[2] == (len(y), Halt.NONE, 0)
+
+
+def test_a_repeated_row_is_never_admitted():
+    X, y = embed(np.tile(np.random.default_rng(0).normal(size=50), 6), 7)
+    assert len(learn(X, y, np.float32, gamma=0.3, mu0=1)[0].save().weights) == 50
+
+
+def test_a_dictionary_too_large_for_memory_is_a_memory_error():
+    script = """
+import resource, numpy as np
+from pynq_kaf.filters.engine import *
+from pynq_kaf.filters.native import FloatEngine
+engine = FloatEngine(FloatSettings(schedule=Schedule(features=1, weight_delay=50_000)), np.float64)
+x, out = np.arange(9000.0), np.empty(9000)
+engine.mark()
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**25,) * 2)
+try:
+    engine.run(Rows(x, x, 9000), out)
+except MemoryError as error:
+    engine.rollback()
+    print(error, engine.run(Rows(x[:9], x, 9), out).done)
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    ).stdout
+    assert printed == "the filter's dictionary does not fit in memory; set max_size, or lower mu0 9\n"
 
 
 def test_offsets_come_off_before_narrowing_to_float32():
