@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..result import plot_text
 from .inputs import standard_scale
-from .results import ClassifierResult, RegressorResult, SvmResult
+from .results import ClassifierResult, RegressorResult, SvmResult, shorten
 
 MOST_POINTS = 3000
 MOST_NAMED_CLASSES = 10  # as many as Matplotlib has default colours
@@ -38,7 +38,7 @@ def draw_regressor(figure: Figure, result: RegressorResult) -> None:
     left.scatter(result.targets[tested], result.predictions[tested], s=12, linewidths=0, label="test row")
     ends = [result.targets.min(), result.targets.max()]
     left.plot(ends, ends, color="black", linewidth=0.8, label="exact")
-    title = f"MSE {result.mse:.3g} (training mean {result.baselines['mean']:.3g})"
+    title = f"MSE {result.mse:.4g} (training mean {result.baselines['mean']:.4g})"
     left.set(xlabel=f"true {name}", ylabel=f"predicted {name}", title=title)
     left.locator_params(nbins=5)
     _legend_below(left, *left.get_legend_handles_labels())
@@ -137,4 +137,4 @@ def _some(count: int) -> np.ndarray:
 
 
 def _short(text: str, most: int) -> str:
-    return plot_text(text if len(text) <= most else text[: most - 1] + "…")
+    return plot_text(shorten(text, most))

@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PRINTED_CLASSES = 12
+WIDEST_HEADING = 48  # characters of class names, beyond which the columns are numbered
 SOLVERS = {"cpu": "the CPU", "core": "the core", "host": "the CPU, after the core fell short"}
+
+
+def shorten(text: str, most: int) -> str:
+    """`text` without its middle: similar names tend to differ at one end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -144,11 +150,14 @@ class ClassifierResult(SvmResult):
         return [("accuracy", score), ("confusion", self._confusion_text()), *super()._report()]
 
     def _confusion_text(self) -> str:
-        names = [name[:20] for name in self.class_names]
+        names = heads = [shorten(name, 24) for name in self.class_names]
         if len(names) > MOST_PRINTED_CLASSES:
             return f"{len(names):,} classes; see .confusion or .plot()"
+        if sum(map(len, names)) > WIDEST_HEADING:
+            heads = [f"({number})" for number in range(1, len(names) + 1)]
+            names = [f"{head} {name}" for head, name in zip(heads, names)]
         table = [
-            ["true \\ predicted", *names],
+            ["true \\ predicted", *heads],
             *([name, *map(str, row)] for name, row in zip(names, self.confusion)),
         ]
         widths = [max(map(len, column)) for column in zip(*table)]
