@@ -53,6 +53,8 @@ def cases(path: Path, rows: int) -> Iterator[Case]:
     german = dated.assign(time=[f"{d[8:10]}.{d[5:7]}.{d[:4]} {d[11:16]}" for d in dates])
     german.to_csv(path, index=False, sep=";", decimal=",", lineterminator="\r\n")
     yield series("31.01.2020 10:00;1,5 with CRLF", sep=";", decimal=",")
+    pd.DataFrame({"sales": [f"{x:,.2f}" for x in rng.uniform(0, 1e7, rows)]}).to_csv(path, index=False)
+    yield series("one column of 1,234,567.89", thousands=",")
     pd.DataFrame(rng.normal(size=(rows, 8)).round(4), columns=list("abcdefgh")).to_csv(path, index=False)
     yield series("one of 8 columns", "h", usecols=["h"])
 

@@ -21,6 +21,7 @@ typedef enum { KAF_TEXT_DONE, KAF_TEXT_OPEN_QUOTE, KAF_TEXT_BAD_ROW } kaf_text_s
 typedef struct {
     char separator; /* ' ' is any run of blanks, and '\n' is none */
     char decimal;
+    int decimal_proven; /* so that the other mark can only set off thousands */
     int32_t width, number_count, text_count;
     const int32_t *slots; /* for each column: 0 to skip it, n for the nth number, -n for the nth text */
     uint8_t *styles;      /* for each number: the flags above, accumulated */

@@ -51,7 +51,8 @@ static double by_strtod(const char *first, const char *last, int exponent) {
     return strtod(text, NULL);
 }
 
-double kaf_text_round_decimal(const char *first, const char *last, int digits, uint64_t mantissa, int exponent) {
+double kaf_text_round_decimal(const char *first, const char *last, int digits, uint64_t mantissa,
+                              int exponent) {
     if (digits > MAX_DIGITS) return NAN;
     for (const char *p = first; digits > MAX_EXACT_DIGITS && (*p == '0' || !is_digit(*p)); p++)
         digits -= *p == '0';

@@ -14,9 +14,10 @@ static inline int is_blank(char c) { return c == ' ' || c == '\t'; }
 
 /* The digits from `first` to `last`, skipping a mark, times 10^exponent. `mantissa` is their value
    modulo 2^64. Returns NaN if they are too many. */
-double kaf_text_round_decimal(const char *first, const char *last, int digits, uint64_t mantissa, int exponent);
+double kaf_text_round_decimal(const char *first, const char *last, int digits, uint64_t mantissa,
+                              int exponent);
 
-/* Reads the number at `p` and returns its end, or NULL if there is none. A mark at `limit` is no part of it. */
+/* Reads the number at `p` and returns its end, or NULL. A mark at `limit` is no part of it. */
 static inline const char *parse_number(const char *p, const char *limit, char decimal, double *value,
                                        uint8_t *style) {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
@@ -33,7 +34,8 @@ static inline const char *parse_number(const char *p, const char *limit, char de
         const char *fraction = ++p;
         for (; is_digit(*p); p++) mantissa = mantissa * 10 + (*p - '0');
         places = p - fraction;
-        *style = places == 3 && whole >= 1 && whole <= 3 && *first != '0' ? KAF_TEXT_GROUPED : KAF_TEXT_DECIMAL;
+        int like_thousands = places == 3 && whole >= 1 && whole <= 3 && *first != '0';
+        *style = like_thousands ? KAF_TEXT_GROUPED : KAF_TEXT_DECIMAL;
     }
     if (whole + places == 0) return NULL;
 
@@ -49,7 +51,8 @@ static inline const char *parse_number(const char *p, const char *limit, char de
     }
 
     double size;
-    if (whole + places <= MAX_EXACT_DIGITS && mantissa >> 53 == 0 && exponent <= 0 && exponent >= -MAX_EXACT_POWER)
+    int exact = whole + places <= MAX_EXACT_DIGITS && mantissa >> 53 == 0;
+    if (exact && exponent <= 0 && exponent >= -MAX_EXACT_POWER)
         size = (double)(int64_t)mantissa / powers[-exponent]; /* both are exact, so it rounds once */
     else if (isnan(size = kaf_text_round_decimal(first, last, whole + places, mantissa, exponent)))
         return NULL;

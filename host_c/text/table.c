@@ -47,7 +47,8 @@ static inline uint64_t matches(uint64_t word, char c) {
 static inline const char *bare_cell_end(const scanner *s, const char *p) {
     for (uint64_t word; __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && s->end - p >= 8; p += 8) {
         memcpy(&word, p, 8);
-        uint64_t found = matches(word, '\n') | matches(word, s->separator) | matches(word, s->other_separator);
+        uint64_t found = matches(word, s->separator) | matches(word, s->other_separator);
+        found |= matches(word, '\n');
         if (found) return p + __builtin_ctzll(found) / 8;
     }
     while (!ends_cell(s, *p)) p++;
@@ -103,15 +104,39 @@ static inline const char *skip_line(const scanner *s, const char *p, int32_t wid
     return p;
 }
 
+/* The usual spellings with thousands marks or a dollar sign, such as -$1,234.5. Rarer ones stay odd. */
+static int parse_grouped(const char *p, const char *last, char decimal, double *value) {
+    char plain[40], *out = plain, group = decimal == '.' ? ',' : '.';
+    if (last - p >= (int)sizeof plain) return 0;
+    if (*p == '-') *out++ = *p++;
+    p += *p == '$';
+    const char *first = p;
+    while (is_digit(*p)) *out++ = *p++;
+    int may_group = p > first && p - first <= 3 && *first != '0';
+    while (may_group && last - p >= 4 && (*p == group || *p == ' ' || *p == '\'')) {
+        if (!is_digit(p[1]) || !is_digit(p[2]) || !is_digit(p[3]) || is_digit(p[4])) return 0;
+        out = (char *)memcpy(out, p + 1, 3) + 3;
+        p += 4;
+    }
+    if (p == first) return 0;
+    while (p < last) *out++ = *p++;
+    *out = '\0';
+    uint8_t style;
+    return parse_number(plain, out, decimal, value, &style) == out;
+}
+
 static inline const char *read_number(scanner *s, const char *p, kaf_text_table *t, int32_t slot) {
     int32_t place = t->rows * t->number_count + slot;
     double *value = &t->numbers[place];
     uint8_t style = 0;
     const char *end = parse_number(p, s->end, t->decimal, value, &style);
+    /* With commas in both roles, only the cell's bounds tell 12,5 from two cells. */
     if (!end || !ends_cell(s, *end) || t->decimal == s->separator) {
         kaf_text_span cell;
         if (!(end = scan_cell(s, p, &cell))) return NULL;
-        if (parse_number(s->text + cell.start, s->text + cell.end, t->decimal, value, &style) != s->text + cell.end) {
+        const char *first = s->text + cell.start, *last = s->text + cell.end;
+        if (parse_number(first, last, t->decimal, value, &style) != last &&
+            !(t->decimal_proven && first < last && parse_grouped(first, last, t->decimal, value))) {
             *value = NAN;
             style = 0;
             t->odd_places[t->odd_count] = place;

@@ -3,7 +3,7 @@
 
 #include "number.h"
 
-/* Each word has a space on both sides. Months are also known in German, French, Spanish, Italian and Dutch. */
+/* English, German, French, Spanish, Italian and Dutch, with a space on both sides of each word. */
 static const char *const MONTHS[] = {
     " jan january januar janv janvier ene enero gen gennaio januari ",
     " feb february februar févr février febrero febbraio februari ",
@@ -17,8 +17,8 @@ static const char *const MONTHS[] = {
     " oct october okt oktober octobre octubre ott ottobre ",
     " nov november novembre noviembre ",
     " dec december dez dezember déc décembre dic diciembre dicembre "};
-static const char FILLERS[] = " t st nd rd th of at de 年 月 日 mon tue wed thu fri sat sun monday tuesday "
-                              "wednesday thursday friday saturday sunday ";
+static const char FILLERS[] = " t st nd rd th of at de 年 月 日 mon tue wed thu fri sat sun "
+                              "monday tuesday wednesday thursday friday saturday sunday ";
 
 typedef struct {
     int64_t part[3]; /* the numbers outside the clock, as written */
@@ -98,7 +98,8 @@ static int read_fields(const char *p, fields *f) {
             if (is_hour && !f->has_clock) p = read_clock(p, value, f);
             else if (f->parts == 3 || beside_number) return 0;
             else f->part[f->parts] = value, f->digits[f->parts++] = p - first;
-        } else if (f->has_clock && (*p == '+' || *p == '-') && is_digit(p[1]) && f->parts == f->parts_before_clock) {
+        } else if (f->has_clock && (*p == '+' || *p == '-') && is_digit(p[1]) &&
+                   f->parts == f->parts_before_clock) {
             p = read_zone(p, f);
         } else if (is_letter(*p)) {
             p = read_word(p, f);

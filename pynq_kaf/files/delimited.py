@@ -96,6 +96,7 @@ class DelimitedTable(Table):
         table = ffi.new("kaf_text_table *")
         table.separator, table.decimal = self._layout.separator.encode(), self._decimal.encode()
         table.width, table.number_count, table.text_count = len(slots), len(self._loaded), len(self._pieces)
+        table.decimal_proven = self._decimal_proven
         table.slots, table.styles = pointer("int32_t", slots), pointer("uint8_t", self._styles)
         table.numbers, table.texts = pointer("double", numbers), pointer("kaf_text_span", spans)
         table.lines, table.odd_places = pointer("int32_t", lines), pointer("int32_t", odd_places)

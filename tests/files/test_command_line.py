@@ -145,3 +145,13 @@ def test_the_demo_fails_on_one_wrong_bit(command, monkeypatch):
     monkeypatch.setattr(api, "run", faulty_board)
     status, _, errors = command("demo")
     assert status == 1 and "differ in their predictions" in errors
+
+
+def test_the_demo_checks_the_simulated_board(command, tmp_path):
+    status, output, errors = command("demo --json")
+    assert status == 0, errors
+    figures = json.loads(output)
+    assert (figures["backend"], figures["checked_against_emulator"]) == ("sim", True)
+    assert figures["cycles"] >= figures["rows"] - figures["warmup"]
+    assert figures["mse"] < 0.1 * figures["baselines"]["repeat-last-value"]
+    assert (tmp_path / "pynq-kaf-demo.png").read_bytes().startswith(PNG)

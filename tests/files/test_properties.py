@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pynq_kaf.files import read_labelled, read_series
+from pynq_kaf.files.cells import parse_number
 
 many = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 DATE_FORMATS = ["%Y-%m-%dT%H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M", "%c"]
@@ -61,6 +62,21 @@ def test_any_dialect_reads_back(
         top + rows[::step]
     )
     assert_array_equal(read_series(saved(text.getvalue())).values, np.array(values, float))
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_c_and_python_agree_on_each_spelling(saved, decimal):
+    rng = np.random.default_rng(0)
+    parts = ["1", "12", "123", "456", "0", "000", ",", ",", ".", ".", " ", "'", "-", "$", "e2"]
+    for _ in range(1500):
+        cell = "".join(rng.choice(parts, rng.integers(2, 7)))
+        expected = parse_number(cell, decimal)
+        path = saved(f"t;x\n0;7\n1;7\n2;{cell}\n3;7\n4;7\n5;7\n")
+        if expected is None:
+            with pytest.raises(ValueError, match="line 4"):
+                read_series(path, "x", decimal=decimal)
+        else:
+            assert_array_equal(read_series(path, "x", decimal=decimal).values[2], expected, cell)
 
 
 def sound_files():
