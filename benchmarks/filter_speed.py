@@ -1,8 +1,9 @@
 """Race the C filters against a plain C KNLMS and, where Numba is installed, against Numba loops.
 
-Both sides run in turn on one thread, the best CPU time of each counts, and their answers must agree. The peers
-get their rows ready-made, while an engine is built and reads the series within its time. PYNQ_KAF_ISA=avx2 or
-sse2 holds both C sides to that instruction set, and NUMBA_CPU_NAME=haswell does the same for Numba.
+Both sides run in turn on one thread, the best CPU time of each counts, and their answers must agree. The
+peers get their rows ready-made, while an engine is built and reads the series within its time.
+PYNQ_KAF_ISA=avx2 or sse2 holds both C sides to that instruction set, and NUMBA_CPU_NAME=haswell does the
+same for Numba.
 """
 
 import argparse

@@ -78,7 +78,8 @@ class NativeEngine:
     def save(self) -> State:
         native = ffi.new("kaf_filter_state *")
         lib.kaf_filter_save(self._handle, native)
-        arrays = {name: np.empty(*form) for name, form in self._forms(native.size, native.queued).items()}
+        forms = self._forms(native.size, native.queued)
+        arrays: dict[str, Any] = {name: np.empty(*form) for name, form in forms.items()}
         for name, array in arrays.items():
             setattr(native, name, ffi.cast("void *", _buffer(array)))
         lib.kaf_filter_save(self._handle, native)
@@ -99,7 +100,7 @@ class NativeEngine:
         arrays = []
         for name, (shape, dtype) in self._forms(size, queued).items():
             given = state.matrices.get(name, ()) if name in _KRLS_ARRAYS else getattr(state, name)
-            array = np.ascontiguousarray(given, dtype)
+            array: np.ndarray = np.ascontiguousarray(given, dtype)
             if array.shape != shape and (array.size or 0 not in shape):
                 raise ValueError(
                     f"the state's {name} have shape {array.shape}, and this filter needs {shape}"

@@ -19,9 +19,9 @@ NARROW = replace(
 )  # fmt: skip
 WIDE = replace(
     USUAL, feature_bits=24, feature_fraction=16, distance_fraction=18, exponential_bits=14,
-    kernel_fraction=20,
-    norm_fraction=22, reciprocal_bits=12, target_bits=22, error_bits=24, gain_bits=24, gain_fraction=21,
-    step_bits=24, weight_bits=24, term_bits=12, term_fraction=11, square_rams=0, square_multipliers=8,
+    kernel_fraction=20, norm_fraction=22, reciprocal_bits=12, target_bits=22, error_bits=24, gain_bits=24,
+    gain_fraction=21, step_bits=24, weight_bits=24, term_bits=12, term_fraction=11, square_rams=0,
+    square_multipliers=8,
 )  # fmt: skip
 CORES = [USUAL, NARROW, WIDE, *(replace(core, exact_terms=True) for core in (NARROW, WIDE))]
 
