@@ -37,7 +37,7 @@ def set_up(
     )
     vars(model).update(options)
     series = None
-    if isinstance(data, str | os.PathLike) or (hasattr(data, "columns") and targets is None):
+    if isinstance(data, str | os.PathLike) or (hasattr(data, "iloc") and targets is None):
         if targets is not None:
             raise ValueError(
                 "a file holds its own targets: name their column with column=, and others with inputs="
