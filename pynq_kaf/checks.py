@@ -7,7 +7,7 @@ from typing import Any
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or not low <= int(value) <= high:
         allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
         raise ValueError(f"{name} is {value!r}; it must be a whole number {allowed}")
     return int(value)
@@ -15,7 +15,7 @@ def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def number(name: str, value: Any, above: float = -math.inf, below: float = math.inf) -> float:
     """A finite number strictly between the two bounds."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < below:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not above < float(value) < below:
         bounds = [f"{word} {at:g}" for word, at in [("above", above), ("below", below)] if math.isfinite(at)]
         raise ValueError(f"{name} is {value!r}; it must be a finite number {' and '.join(bounds)}".rstrip())
     return float(value)

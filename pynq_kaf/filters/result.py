@@ -174,7 +174,7 @@ class FilterResult(Result):
         text = f"{rows / self.seconds:,.0f} samples/s {clock}, {self.seconds:.3g} s in all"
         if self.cycles is not None:
             label = "simulated" if self.backend == "sim" else "measured"
-            text += f"\n{self.cycles:,} clock cycles {label}, {self.cycles / rows:.3g} a sample"
+            text += f"\n{self.cycles:,} clock cycles {label}, {self.cycles / rows:.3g} a sample with the state moves"
         return text
 
     def _figures(self) -> dict[str, Any]:

@@ -49,7 +49,8 @@ def set_up(
     elif column is not None:
         raise ValueError("column= picks from a file or a DataFrame; for an array, pass that column itself")
     x, y = prepare(data, targets, inputs)
-    course = model._new_stream(x, y is None).course
+    model._stream = model._new_stream(x, y is None)
+    course = model._stream.course
     rows = len(x) - course.first - course.lag
     needed = 1 if course.explicit else 2
     if rows < needed:
@@ -60,6 +61,7 @@ def set_up(
         raise ValueError(
             f"warmup is {course.warmup}, which leaves none of the {rows} rows to score; lower it"
         )
-    if not course.explicit and "warmup" not in options:
-        vars(model)["warmup"] = min(course.warmup, rows // 2)
+    if "warmup" not in options and course.warmup > rows // 2:
+        vars(model)["warmup"] = rows // 2
+        model._stream = model._new_stream(x, y is None)
     return model, x, y, series

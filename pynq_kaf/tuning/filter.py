@@ -39,7 +39,8 @@ class FilterTask:
         self._model, self._x, self._y, _ = set_up(data, targets, algorithm, **given)
         self._given = given
         x, y = self._x, self._y
-        stream = self._model._new_stream(x, y is None)
+        stream = self._model._stream
+        assert stream is not None
         # The emulator has the board's bits, and every local core can run one.
         self._options = options = replace(
             stream.options, backend="emulator" if stream.options.on_core else "cpu"
@@ -85,7 +86,9 @@ class FilterTask:
         # Naming the preprocessing would also scale the columns, which a given gamma must not suffer.
         if self._y is None or design.scales:
             chosen["preprocess"] = layout.preprocess
-        model = self._model.set_params(**chosen, max_size=design.max_size, eps=candidate.eps, nu=candidate.nu)
+        model = KNLMS(**self._model.get_params()).set_params(
+            **chosen, max_size=design.max_size, eps=candidate.eps, nu=candidate.nu
+        )
         model._learn(self._x, self._y, skip_gaps=True)
         return model, model.params_
 
