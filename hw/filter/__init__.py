@@ -6,14 +6,16 @@ from amaranth import Module
 from amaranth.lib import wiring
 
 from pynq_kaf.cores.filter import FilterCore
+from pynq_kaf.cores.filter_paper import PaperCore
 
 from ..pipeline import Pipeline
 from ..shell import datapath_signature
 from .intake import intake
 from .learner import learner
 from .packets import PacketReader
+from .paper import paper_learner
 from .queue import SLACK, Queue
-from .reply import Results, reply
+from .reply import reply
 
 
 class Datapath(wiring.Component):
@@ -26,24 +28,22 @@ class Datapath(wiring.Component):
         self.core = core
         super().__init__(datapath_signature(core))
 
-    def loops(self) -> list[tuple[int, Any]]:
-        """Each feedback loop's length in clocks, and the register that gives its delay in rows."""
-        return [(self.core.full_rate_delay, self.regs.weight_delay)]
-
-    def learner(self, p: Pipeline, queue: Queue) -> Results:
-        return learner(p, self.core, self.regs, queue)
-
     def elaborate(self, platform: Any) -> Module:
         p = Pipeline()
         m, core, regs = p.m, self.core, self.regs
         m.submodules.reader = reader = PacketReader(core)
-        m.submodules.queue = queue = Queue(core, regs, self.loops())
+        m.submodules.queue = queue = Queue(core, regs)
         header = reader.header
 
         wiring.connect(m, wiring.flipped(self.i), reader.i)
         token = intake(p, core, regs, reader)
         assert token.time < SLACK // 2  # the other half is for a replay
-        room = reply(p, regs, self.learner(p, queue), header.commands, self.o)
+        results = (
+            paper_learner(p, core, regs, queue)
+            if isinstance(core, PaperCore)
+            else learner(p, core, regs, queue)
+        )
+        room = reply(p, regs, results, header.commands, self.o)
         m.d.comb += [queue.i.eq(token.value), queue.go.eq(room), reader.room.eq(queue.room)]
         m.d.sync += [
             queue.learning.eq(~header.frozen & ~header.commands),

@@ -96,7 +96,8 @@ class _Learner:
         assert step.time + 1 - due.time == core.full_rate_delay
 
         read_time = weight_time + 1
-        words |= state.centre_words(p, core, token, self.early_ops.timed(BROADCAST, Op.CENTRE), read_time)
+        written = self.early_ops.timed(BROADCAST, Op.CENTRE)
+        words |= state.centre_words(p, core, token["x"], written, entry, p.delay(entry, read_time))
         words |= state.entry_words(
             p,
             p.delay(entry, weight_time),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -26,12 +26,12 @@ def replay_layout(core: FilterCore) -> data.StructLayout:
 class Queue(wiring.Component):
     """Issues a token a clock while it may `go`. After a reset it first wipes every entry.
 
-    `loops` pairs each feedback loop's length in clocks with its delay in rows. While learning, no more
-    rows than that delay are let into the loop, so that a stall or a short delay changes only the rate.
+    While learning, a feedback loop is given no more rows at a time than its delay, so that a delay which
+    is shorter than the loop changes only the rate.
     """
 
-    def __init__(self, core: FilterCore, regs: Any, loops: list[tuple[int, Value]]) -> None:
-        self.core, self._regs, self._loops = core, regs, loops
+    def __init__(self, core: FilterCore, regs: Any) -> None:
+        self.core, self._regs = core, regs
         super().__init__(
             {
                 "i": In(token_layout(core)),
@@ -62,7 +62,10 @@ class Queue(wiring.Component):
         age = Signal(range(slots + WRITE_LAG + 1), init=1)
         last_age = Signal.like(age, init=slots + WRITE_LAG)
         entry = Signal.like(replay.entry)
-        allowed = Cat(_within(m, issue, *loop) for loop in self._loops).all() | ~self.learning
+        allowed = ~self.learning | (
+            _within(m, issue, self.core.full_rate_dictionary_delay, regs.dictionary_delay)
+            & _within(m, issue, self.core.full_rate_delay, regs.weight_delay)
+        )
         m.d.comb += issue.eq((own == Op.IDLE) & (write.addr != read.addr) & self.go & allowed)
 
         m.d.sync += age.eq(age + 1)
@@ -103,9 +106,10 @@ class Queue(wiring.Component):
 
 def _within(m: Module, issue: Value, clocks: int, rows: Value) -> Value:
     """Whether fewer than `rows` tokens were issued in the last `clocks - 1` clocks."""
+    if clocks == 1:
+        return Const(1)
     recent, count = Signal(clocks - 1), Signal(range(clocks))
-    if clocks > 1:
-        m.d.sync += recent.eq(Cat(issue, recent))
-        with m.If(issue != recent[-1]):
-            m.d.sync += count.eq(Mux(recent[-1], count - 1, count + 1))
+    m.d.sync += recent.eq(Cat(issue, recent))
+    with m.If(issue != recent[-1]):
+        m.d.sync += count.eq(Mux(recent[-1], count - 1, count + 1))
     return count < rows

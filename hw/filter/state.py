@@ -59,22 +59,22 @@ def record(p: Pipeline, ops: Ops, op: Op, value: Timed, data: Timed) -> Timed:
 
 
 def centre_words(
-    p: Pipeline, core: FilterCore, token: dict[str, Timed], write: Timed, time: int
+    p: Pipeline, core: FilterCore, x: Timed, write: Timed, place: Timed, entry: Timed
 ) -> dict[int, Timed]:
     """A copy of the centres in one memory, which is much cheaper to read than their registers."""
-    m, x, entry = p.m, token["x"], token["entry"]
+    m = p.m
     memory = Memory(shape=len(x.value), depth=core.entries, init=[], attrs={"no_rw_check": 1})
     m.submodules += memory
     store_port, read = memory.write_port(), memory.read_port()
     m.d.comb += [
         store_port.en.eq(write.value),
-        store_port.addr.eq(p.at(entry, write.time)),
+        store_port.addr.eq(p.at(place, write.time)),
         store_port.data.eq(p.at(x, write.time)),
-        read.addr.eq(p.at(entry, time)),
+        read.addr.eq(entry.value),
     ]
     copy = p.register(read.data, "centre")
     features = (copy.word_select(j, core.feature_bits).as_signed() for j in range(core.features))
-    return {Word.CENTRE + j: Timed(feature, time + 2) for j, feature in enumerate(features)}
+    return {Word.CENTRE + j: Timed(feature, entry.time + 2) for j, feature in enumerate(features)}
 
 
 def entry_words(p: Pipeline, entry: Timed, **columns: list[Timed]) -> dict[int, Timed]:

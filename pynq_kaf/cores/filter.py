@@ -1,12 +1,13 @@
 """The filter core's sizes, number formats, tables and registers."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..checks import whole
+from ..checks import known_options, whole
 from .base import Core
 from .filter_stream import HEADER
 from .registers import Register
@@ -91,6 +92,7 @@ class FilterCore(Core):
     spare_multipliers: int = 0  # this many entries take one more square from a multiplier
 
     scales_inputs: ClassVar[bool] = True  # by `gamma`, once for all entries
+    can_replace: ClassVar[bool] = True  # and clip the error
     GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
     GAMMA_SHIFT: ClassVar[int] = 25
     ETA_FRACTION: ClassVar[int] = 16
@@ -102,6 +104,21 @@ class FilterCore(Core):
         "correction_terms",
         *(name for name in _LIMITS if name.endswith(("_bits", "_fraction"))),
     )
+
+    @staticmethod
+    def paper(**options: Any) -> "FilterCore":
+        """Fraser and Leong's datapath. With no options it is their design for the Pynq-Z1."""
+        from .filter_paper import OPTIONS, PaperCore
+
+        known_options(options, OPTIONS, "the paper's core")
+        return PaperCore(**options)
+
+    @staticmethod
+    def from_fields(fields: dict[str, Any]) -> "FilterCore":
+        """Undo `dataclasses.asdict`, for either datapath."""
+        from .filter_paper import PaperCore
+
+        return (PaperCore if "word_bits" in fields else FilterCore)(**fields)
 
     def __post_init__(self) -> None:
         self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
@@ -122,7 +139,6 @@ class FilterCore(Core):
             object.__setattr__(self, name, whole(name + reason, getattr(self, name), low, high))
 
     def _check_formats(self) -> None:
-        update_fraction = self.kernel_fraction + self.step_fraction
         at_most = {
             "correction_terms": (self.max_delay - 1, "max_delay"),
             "feature_fraction": (self.feature_bits - 1 - self.difference_integer, "feature_bits"),
@@ -130,7 +146,7 @@ class FilterCore(Core):
             "exponential_bits": (self.distance_bits, "distance_fraction"),
             "target_bits": (min(self.error_bits, self.raw_bits), "error_bits and raw_bits"),
             "step_fraction": (self.gain_fraction, "gain_fraction"),
-            "weight_fraction": (update_fraction, "kernel_fraction and step_fraction"),
+            "weight_fraction": (self.accumulator_fraction, "kernel_fraction and step_fraction"),
             "weight_bits": (self.step_bits + self.weight_fraction - self.step_fraction + 10, "step_bits"),
             "term_fraction": (self.gain_fraction + 2 * self.level_fraction, "gain_fraction"),
         }
@@ -156,6 +172,11 @@ class FilterCore(Core):
                 f"feature_fraction={self.feature_fraction} is too fine for tables of squares; lower it, or "
                 f"set square_rams=0 and square_multipliers={self.features}"
             )
+
+    @property
+    def full_rate_dictionary_delay(self) -> int:
+        """Replay makes the dictionary exact at the full rate."""
+        return 1
 
     @property
     def full_rate_delay(self) -> int:
@@ -184,9 +205,13 @@ class FilterCore(Core):
         return self.kernel_fraction + 1
 
     @property
+    def accumulator_fraction(self) -> int:
+        return self.kernel_fraction + self.step_fraction
+
+    @property
     def weight_shift(self) -> int:
         """The low bits of a weight's accumulator, which predictions do not see."""
-        return self.kernel_fraction + self.step_fraction - self.weight_fraction
+        return self.accumulator_fraction - self.weight_fraction
 
     @property
     def accumulator_bits(self) -> int:
@@ -232,6 +257,29 @@ class FilterCore(Core):
     def history_codes(self, kernels: np.ndarray) -> np.ndarray:
         """Kernel codes as the gateware holds them: unless terms are exact, with the coarse index above."""
         return kernels if self.exact_terms else kernels | self.coarse_index(kernels) << self.kernel_bits
+
+    def input_format(self, gamma: float, scale: float) -> tuple[float, int, int]:
+        """For features that are samples times `scale`: codes per unit, `input_exponent` and `gamma`."""
+        gain = math.sqrt(gamma * math.log2(math.e)) * 2**self.feature_fraction
+        mantissa, power = math.frexp(gain * scale)
+        code = min(round(mantissa * 2**self.GAMMA_BITS), 2**self.GAMMA_BITS - 1)
+        return gain, self.GAMMA_BITS - self.GAMMA_SHIFT - power, code
+
+    def parameter_range(self, name: str) -> tuple[float, float]:
+        """The values of eta, eps or mu0 that its register can hold."""
+        farthest = (15 * 2**self.distance_bits // 16 - 1) * 2.0**-self.distance_fraction
+        return {
+            "eta": (2.0 ** (4 - self.gain_fraction), 2.0),
+            "eps": (2.0**-self.norm_fraction, 128.0),
+            "mu0": (2.0**-farthest, 1.0),
+        }[name]
+
+    def parameter_code(self, name: str, value: float) -> int:
+        if name == "eta":
+            return min(round(value * 2**self.ETA_FRACTION), 2 ** (self.ETA_FRACTION + 1) - 1)
+        if name == "eps":
+            return round(value * 2**self.norm_fraction)
+        return math.floor(-math.log2(value) * 2**self.distance_fraction)
 
     def datapath_registers(self) -> list[Register]:
         delay_bits = self.max_delay.bit_length()

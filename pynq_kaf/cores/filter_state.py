@@ -59,11 +59,12 @@ def _weight_commands(core: FilterCore, weights: np.ndarray, age: int) -> list[np
     Each step is set many times over, to give the first time to arrive.
     """
     bits = core.accumulator_bits
+    dropped = core.kernel_fraction + core.step_fraction - core.accumulator_fraction  # low bits of an update
     rest = -np.clip(weights, -(1 << bits - 1), (1 << bits - 1) - 1) % (1 << bits)
     commands = []
     for place in [*range(bits - core.kernel_bits, 0, -core.kernel_bits), 0]:
-        power = min(place, core.step_bits - 1)
-        digits, step, repeats = rest >> place, -(1 << power), 1 << place - power
+        power = min(place + dropped, core.step_bits - 1)
+        digits, step, repeats = rest >> place, -(1 << power), 1 << place + dropped - power
         rest = rest - (digits << place)
         commands += [
             _commands(Op.KERNEL, digits, np.arange(len(weights)), age),
