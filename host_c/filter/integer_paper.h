@@ -44,11 +44,13 @@ static void paper_evaluate(kaf_filter *f, int first, int count, int first_vector
 }
 
 /* The weights with the update that is due `r` rows on, which may be written over those that the filter has. */
-static void paper_update(const kaf_filter *f, int r, number *updated) {
+static const number *paper_update(const kaf_filter *f, int r, number *updated) {
     const number *weights = f->array[WEIGHTS], step = update_of(f, f->now.row + r - f->depth)->step;
     const lane *due = kernels_of(f, r - f->depth);
     for (int j = 0; j < f->now.size; j++) updated[j] = weights[j] + word_product(&f->format, step, due[j]);
+    return updated;
 }
+#define SETTLED_WEIGHTS(f) (f->format.word_bits ? paper_update(f, 0, f->array[SCRATCH]) : settled_weights(f))
 
 /* False if a weight or the sum overflows. */
 INLINE bool paper_weigh(const kaf_filter *f, const number *weights, const lane *kernels, number *sum) {

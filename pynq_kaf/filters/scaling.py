@@ -78,10 +78,10 @@ class Formats:
         features = settings.schedule.features
         self.offset = np.array(settings.input_offset or [0.0] * features)
         self.scale = np.array(settings.input_scale or [1.0] * features)
-        self.gain = math.sqrt(settings.gamma * math.log2(math.e)) * 2**core.feature_fraction
+        self.gain, self._exponent, gamma = core.input_format(settings.gamma, float(self.scale[0]))
         self.feature_limit = 2 ** (core.feature_bits - 1) - 1
         self.kernel_reach = 2 ** (core.difference_integer + core.feature_fraction)
-        self._codes = _parameter_codes(settings, core)
+        self._codes = {"gamma": gamma, **_parameter_codes(settings, core)}
 
     def features(self, row: np.ndarray) -> np.ndarray:
         """A row's inputs as the dictionary holds them."""
@@ -131,8 +131,7 @@ class Formats:
         """The core's settings for rows of this kind, and the conversion that they need first, if any."""
         settings, core = self.settings, self.core
         zero = self.offset + np.array(scaling.origin) / self.scale
-        mantissa, power = math.frexp(self.gain * self.scale[0])
-        inputs = _Converter(core.GAMMA_BITS - core.GAMMA_SHIFT - power, float(zero[0]))
+        inputs = _Converter(self._exponent, float(zero[0]))
         targets = _Converter(scaling.exponent, settings.target_offset)
         conversion = None
         alike = not (np.ptp(zero) or np.ptp(self.scale))
@@ -143,7 +142,6 @@ class Formats:
             schedule=settings.schedule,
             input_exponent=inputs.exponent,
             input_offset=inputs.offset_code,
-            gamma=min(round(mantissa * 2**core.GAMMA_BITS), 2**core.GAMMA_BITS - 1),
             target_exponent=targets.exponent,
             target_offset=targets.offset_code,
             clip=round(min(_ldexp(settings.clip, -scaling.exponent), 2 ** (core.error_bits - 1) - 1)),
@@ -176,7 +174,7 @@ class Formats:
         step = unit * 2.0**-core.step_fraction
         kernel = 2.0**-core.kernel_fraction
         return {
-            "weights": step * kernel,
+            "weights": unit * 2.0**-core.accumulator_fraction,
             "kernels": kernel,
             "errors": unit,
             "gains": 2.0**-core.gain_fraction,
@@ -201,12 +199,7 @@ class Formats:
 
 def check_parameter(name: str, value: float, core: FilterCore) -> None:
     """Refuse an eta, eps or mu0 that its register cannot hold."""
-    distance_limit = 15 * 2**core.distance_bits // 16 - 1
-    low, high = {
-        "eta": (2.0 ** (4 - core.gain_fraction), 2.0),
-        "eps": (2.0**-core.norm_fraction, 128.0),
-        "mu0": (2.0 ** -(distance_limit * 2.0**-core.distance_fraction), 1.0),
-    }[name]
+    low, high = core.parameter_range(name)
     if not low <= value <= high:
         raise ValueError(
             f"{name} is {value:g}, but the core's number format takes {low:.3g} to {high:g}; "
@@ -215,13 +208,12 @@ def check_parameter(name: str, value: float, core: FilterCore) -> None:
 
 
 def _parameter_codes(settings: FloatSettings, core: FilterCore) -> dict[str, int]:
-    for name in ("eta", "eps", "mu0"):
-        check_parameter(name, getattr(settings, name), core)
-    return {
-        "eta": min(round(settings.eta * 2**core.ETA_FRACTION), 2 ** (core.ETA_FRACTION + 1) - 1),
-        "eps": round(settings.eps * 2**core.norm_fraction),
-        "mu0": math.floor(-math.log2(settings.mu0) * 2**core.distance_fraction),
-    }
+    if settings.schedule.replace and not core.can_replace:
+        raise ValueError("the paper's core runs only the textbook filter; pass preprocess=None")
+    values = {name: getattr(settings, name) for name in ("eta", "eps", "mu0")}
+    for name, value in values.items():
+        check_parameter(name, value, core)
+    return {name: core.parameter_code(name, value) for name, value in values.items()}
 
 
 def _round(values: np.ndarray) -> np.ndarray:
