@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed, unsigned
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed, unsigned
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.cores.filter_stream import Op
 
-from ..pipeline import Pipeline, Timed, half, round_off, saturate, wrap
+from ..pipeline import Pipeline, Timed, choose, half, round_off, saturate, tree_levels, wrap
 from .tokens import Ops
 
 LOGIC_TERMS = 3  # the newest terms leave no time for a multiplier's own stage
@@ -67,8 +67,27 @@ def coefficients(
         rounded = p.step(lambda v: round_off(v, shift), p.multiply(Timed(earlier, time), total))
         wanted = enabled & ops.when(rounded.time, Op.LEARN)
         limited = Mux(wanted, saturate(rounded.value, unsigned(core.term_bits)), 0)
-        results.append(Timed(p.register(limited, "coefficient"), rounded.time + 1))
+        term = Timed(p.register(limited, "coefficient"), rounded.time + 1)
+        in_logic = len(results) < LOGIC_TERMS and not core.exact_terms
+        results.append(p.step(_recode, term) if in_logic else term)
     return results
+
+
+def _recode(coefficient: Value) -> Value:
+    """As digits of two bits, each one more than the -1, 0, 1 or 2 that it stands for."""
+    digits = len(coefficient) // 2 + 1
+    return (coefficient + int("01" * digits, 2))[: 2 * digits]
+
+
+def _partial_products(p: Pipeline, recoded: Value, error: Value) -> list[Value]:
+    """Rows that add up to the product. Each has room below it for the one that completes a negation."""
+    rows, below = [], Const(0, 0)
+    for place in range(0, len(recoded), 2):
+        digit = recoded[place : place + 2]
+        multiple = choose(digit, ~error, Const(0), error, error.shift_left(1))
+        rows.append(Cat(below, p.wire(multiple, "multiple")).as_signed())
+        below = Cat(Const(0, place), digit == 0, Const(0))
+    return rows
 
 
 def earliest_error(terms: list[Timed]) -> int:
@@ -101,15 +120,15 @@ def corrected_error(
         starting = [i for i in range(len(terms)) if min(i, OLD_TERMS_AHEAD) == ahead]
         factors = [(p.at(terms[i], now - ahead), errors[i]) for i in starting]
         if ahead >= LOGIC_TERMS:
-            sums = [_total(parts[start : start + 3], sum_shape) for start in range(0, len(parts), 3)]
+            sums = [_total(p, parts[start : start + 3], sum_shape) for start in range(0, len(parts), 3)]
             parts = [p.register(part, "part") for part in sums + [term * error for term, error in factors]]
             continue
-        for term, error in factors:
-            shifted = [Mux(bit, error, 0).shift_left(place) for place, bit in enumerate(term)]
-            parts += [term * error] if core.exact_terms else shifted
         if ahead == 1:
             parts.append(miss.value.shift_left(fraction))
-        total = p.wire(_total(parts, sum_shape), "total")
+        rows = [_total(p, parts, sum_shape)]
+        for term, error in factors:
+            rows += [term * error] if core.exact_terms else _partial_products(p, term, error)
+        total = _total(p, rows, sum_shape)
         parts = [p.register(total, "part")]
     m.d.comb += newest.eq(~total.shift_right(fraction))
     return Timed(p.register(~total.shift_right(fraction), "corrected"), now + 1)
@@ -136,5 +155,7 @@ def _recent(p: Pipeline, ops: Ops, newest: Timed, count: int) -> list[Signal]:
     return errors
 
 
-def _total(parts: list[Value], shape: Any) -> Value:
-    return wrap(sum(parts[1:], parts[0]), shape)
+def _total(p: Pipeline, parts: list[Value], shape: Shape) -> Value:
+    """A sum within one stage."""
+    total = p.tree([Timed(part) for part in parts], [False] * tree_levels(len(parts)))
+    return wrap(total.value, shape)

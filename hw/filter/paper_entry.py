@@ -65,7 +65,7 @@ class PaperKernel(wiring.Component):
                 "count_row": In(1),
                 "hit": Out(1),
                 "wait": Out(wait_bits),
-                "kernel": Out(core.kernel_bits),  # a stage later; one for the row that became the centre
+                "kernel": Out(core.kernel_bits),  # a stage later
             }
         )
 
@@ -102,7 +102,7 @@ class PaperKernel(wiring.Component):
         m.d.sync += self.kernel.eq(Mux(visible & ~p.at(far, hit.time), p.at(kernel, hit.time), 0))
         with m.If(self.write):
             m.d.sync += [centre.eq(self.new_centre), self.wait.eq(self.new_wait), occupied.eq(1)]
-            m.d.sync += [visible.eq(self.new_wait == 0), self.kernel.eq(1 << core.kernel_fraction)]
+            m.d.sync += [visible.eq(self.new_wait == 0), self.kernel.eq(int(core.kernel_table[0]))]
         with m.Elif(self.count_row & occupied & ~visible):
             m.d.sync += [self.wait.eq(self.wait - 1), visible.eq(self.wait == 1)]
         return p.finish()
