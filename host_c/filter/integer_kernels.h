@@ -44,6 +44,7 @@ static __attribute__((noinline)) vlane wide_distances(const kaf_filter *f, const
 
 /* Leaves in the ring each kernel's place in the table, which `look_up` turns into its value. */
 static void evaluate(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
+    if (f->format.word_bits) return paper_evaluate(f, first, count, first_vector, end_vector);
     const int shift = f->format.distance_bits - f->format.exponential_bits;
     const lane last_place = 1 << f->format.exponential_bits, half = 1 << shift >> 1, mu0 = f->codes.mu0;
     void *const *kernels = rows_of(f, KERNELS), *const *hits = rows_of(f, HITS);

@@ -63,6 +63,7 @@ static void find_terms(kaf_filter *f, int count, const number *gains, number (*t
 }
 
 static int learn(kaf_filter *f, int first, int count) {
+    if (f->format.word_bits) return paper_learn(f, first, count);
     const kaf_core_format format = f->format;
     const rounding to_step = rounding_by(format.gain_fraction - format.step_fraction);
     const number *targets = (number *)f->targets + first, clip = f->codes.clip;
@@ -94,6 +95,7 @@ static int learn(kaf_filter *f, int first, int count) {
 }
 
 static int predict(kaf_filter *f, int first, int end) {
+    if (f->format.word_bits) return paper_predict(f, first, end);
     const number due = update_of(f, f->now.row - f->depth)->step;
     for (int i = first; i < end; i += f->group_rows) {
         const int count = smaller(f->group_rows, end - i);

@@ -29,7 +29,7 @@ INLINE int64_t to_features(const kaf_filter *f, const void *x, const kaf_sample_
     const kaf_core_format *format = &f->format;
     const double scale = power_of_two(-f->codes.input_exponent), largest = top_of(format->raw_bits);
     const int bits = format->feature_bits, difference_bits = bits + format->gamma_shift - format->gamma_bits + 2;
-    const int64_t offset = f->codes.input_offset, gamma = f->codes.gamma;
+    const int64_t offset = f->codes.input_offset, gamma = format->word_bits ? 1 << format->gamma_shift : f->codes.gamma;
     const int64_t tolerated = f->codes.saturate_inputs ? OUT_OF_RANGE : IN_RANGE;
     const rounding scaled = rounding_by(format->gamma_shift);
     int64_t worst = 0;

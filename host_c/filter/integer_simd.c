@@ -38,6 +38,7 @@ INLINE int64_t capped(int64_t value, int bits) { return value < top_of(bits + 1)
 #include "layout.h"
 #include "dictionary.h"
 #include "integer_samples.h"
+#include "integer_paper.h"
 #include "integer_kernels.h"
 #include "integer_learning.h"
 #include "run.h"

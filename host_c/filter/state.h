@@ -1,9 +1,13 @@
 /* Between a filter's arrays and kaf_filter_state, whose values have the type `saved`. */
 
+#ifndef SETTLED_WEIGHTS
+#define SETTLED_WEIGHTS settled_weights
+#endif
+
 static void save(kaf_filter *f, kaf_filter_state *state) {
     const int features = f->schedule.features, size = f->now.size;
     const int64_t *shown_at = f->array[SHOWN_AT], row = f->now.row;
-    const number *weights = settled_weights(f);
+    const number *weights = SETTLED_WEIGHTS(f);
     for (int j = 0; j < size; j++) ((saved *)state->weights)[j] = weights[j];
     for (int j = 0; j < state->size; j++) {
         for (int i = 0; i < features; i++) ((saved *)state->centres)[(size_t)j * features + i] = CENTRE(f, j, i);

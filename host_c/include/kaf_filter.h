@@ -50,6 +50,7 @@ typedef struct {
     int32_t target_bits, error_bits, gain_bits, gain_fraction, step_bits, step_fraction;
     int32_t weight_bits, weight_fraction, correction_terms, term_bits, term_fraction;
     int32_t gamma_bits, gamma_shift, eta_fraction;
+    int32_t word_bits, rounding, interpolated; /* of the paper's datapath, and otherwise 0 */
     const kaf_coarse_levels *coarse; /* NULL for exact terms */
     const int32_t *kernel_table, *norm_table, *reciprocal_table;
 } kaf_core_format;

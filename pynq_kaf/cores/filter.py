@@ -122,6 +122,7 @@ class FilterCore(Core):
 
     def __post_init__(self) -> None:
         self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
+        self._check_flags("exact_terms")
         automatic = {
             "correction_terms": min(self.full_rate_delay, self.max_delay) - 1,
             "term_bits": 17 if self.exact_terms else 5,
@@ -137,6 +138,11 @@ class FilterCore(Core):
     def _check_limits(self, limits: dict[str, tuple[int, int]], reason: str = "") -> None:
         for name, (low, high) in limits.items():
             object.__setattr__(self, name, whole(name + reason, getattr(self, name), low, high))
+
+    def _check_flags(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(value := getattr(self, name), bool):
+                raise ValueError(f"{name} is {value!r}; it must be True or False")
 
     def _check_formats(self) -> None:
         at_most = {

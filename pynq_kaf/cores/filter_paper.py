@@ -49,6 +49,7 @@ class PaperCore(FilterCore):
 
     def __post_init__(self) -> None:
         self._check_limits(_LIMITS)
+        self._check_flags("rounding", "interpolated")
         bits, fraction = self.word_bits, self.word_bits - self.integer_bits
         self._check_limits({"integer_bits": (4, bits - 4)}, ", given word_bits,")
         finest = min(fraction + EXPONENT_BITS - self.interpolated, 14)

@@ -1,6 +1,8 @@
 """The commands that put a filter's state into a core, and those that read it back."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -73,54 +75,50 @@ def _weight_commands(core: FilterCore, weights: np.ndarray, age: int) -> list[np
     return [*commands, _commands(Op.STEP, 0, age=age)]
 
 
-class Readout:
-    """The `packet` that reads the state of a core with `size` entries, and the parsing of its reply.
+@lru_cache(maxsize=16)
+def _read_packet(size: int, kept: int, features: int, delay: int) -> tuple[np.ndarray, list[slice]]:
+    """Reads all but the first `kept` centres. Also gives the parts of its reply."""
+    entries, ages = np.arange(size), np.arange(1, delay)
 
-    `known` is the state before the last run, in which `replaced` entries were replaced.
-    """
+    def column(*words: int) -> np.ndarray:
+        return np.array(words)[:, None]
 
-    def __init__(self, known: State, size: int, replaced: int) -> None:
-        self._known, self._replaced = known, replaced
-        self._kept = known.centres[:0] if replaced else known.centres
-        features, delay = known.centres.shape[1], len(known.steps) + 1
-        entries, ages = np.arange(size), np.arange(1, delay)
+    reads = [
+        _commands(Op.READ, Word.CENTRE + np.arange(features), entries[kept:, None]),
+        _commands(Op.READ, column(Word.WEIGHT_LOW, Word.WEIGHT_HIGH, Word.WAIT, Word.USED), entries),
+        _commands(Op.READ, Word.KERNEL, entries, ages[:, None]),
+        _commands(Op.READ, column(Word.ERROR, Word.GAIN, Word.STEP), age=ages),
+        _commands(Op.READ, [Word.POINTER, Word.PHASE, Word.GUARD_LEFT]),
+    ]
+    ends = list(accumulate(map(len, reads)))
+    # The core applies an update only when the next row needs it, and a state has it applied already.
+    settle = _commands([Op.APPLY, Op.STEP], age=delay)
+    return np.concatenate([pack(HEADER, commands=1), settle, *reads]), list(map(slice, [0, *ends], ends))
 
-        def column(*words: int) -> np.ndarray:
-            return np.array(words)[:, None]
 
-        reads = [
-            _commands(Op.READ, Word.CENTRE + np.arange(features), entries[len(self._kept) :, None]),
-            _commands(Op.READ, column(Word.WEIGHT_LOW, Word.WEIGHT_HIGH, Word.WAIT, Word.USED), entries),
-            _commands(Op.READ, Word.KERNEL, entries, ages[:, None]),
-            _commands(Op.READ, column(Word.ERROR, Word.GAIN, Word.STEP), age=ages),
-            _commands(Op.READ, [Word.POINTER, Word.PHASE, Word.GUARD_LEFT]),
-        ]
-        self._ends = np.cumsum([len(read) for read in reads])
-        # The core applies an update only when the next row needs it, and a state has it applied already.
-        settle = _commands([Op.APPLY, Op.STEP], age=delay)
-        self.packet = np.concatenate([pack(HEADER, commands=1), settle, *reads])
-        self.reply_words = int(self._ends[-1]) + 1
-
-    def parse(self, reply: np.ndarray) -> State:
-        known = self._known
-        centres, columns, kernels, updates, counters, _ = np.split(
-            reply.view(np.int32).astype(np.int64), self._ends
-        )
-        low, high, waits, used = columns.reshape(4, len(columns) // 4)
-        errors, gains, steps = updates.reshape(3, len(known.steps))
-        pointer, phase, guard_left = counters.tolist()
-        return replace(
-            known,
-            centres=np.concatenate([self._kept, centres.reshape(-1, known.centres.shape[1])]),
-            weights=high << 32 | low & 0xFFFF_FFFF,
-            waits=waits,
-            used=used.astype(bool),
-            kernels=kernels.reshape(len(steps), len(waits)),
-            errors=errors,
-            gains=gains,
-            steps=steps,
-            pointer=pointer,
-            phase=phase,
-            guard_left=guard_left,
-            replacements=known.replacements + self._replaced,
-        )
+def read_state(
+    exchange: Callable[[np.ndarray, int], np.ndarray], before: State, size: int, replaced: int
+) -> State:
+    """The state of a core that started from `before`, and has since replaced that many entries."""
+    kept = before.centres[:0] if replaced else before.centres
+    features, pending = kept.shape[1], len(before.steps)
+    packet, parts = _read_packet(size, len(kept), features, pending + 1)
+    reply = exchange(packet, parts[-1].stop + 1).view(np.int32).astype(np.int64)
+    centres, columns, kernels, updates, counters = (reply[part] for part in parts)
+    low, high, waits, used = columns.reshape(4, size)
+    errors, gains, steps = updates.reshape(3, pending)
+    pointer, phase, guard_left = counters.tolist()
+    return State(
+        centres=np.concatenate([kept, centres.reshape(-1, features)]) if len(centres) else kept,
+        weights=high << 32 | low & 0xFFFF_FFFF,
+        waits=waits,
+        used=used.astype(bool),
+        kernels=kernels.reshape(pending, size),
+        errors=errors,
+        gains=gains,
+        steps=steps,
+        pointer=pointer,
+        phase=phase,
+        guard_left=guard_left,
+        replacements=before.replacements + replaced,
+    )

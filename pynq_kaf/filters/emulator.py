@@ -48,6 +48,6 @@ def _native_format(core: FilterCore) -> tuple[Any, dict[str, Any]]:
         name: ffi.from_buffer("int32_t[]", np.ascontiguousarray(getattr(core, name), np.int32))
         for name in ("kernel_table", "norm_table", "reciprocal_table")
     }
-    formats = {name: getattr(core, name if hasattr(core, name) else name.upper()) for name in _FORMATS}
+    formats = {name: getattr(core, name, getattr(core, name.upper(), 0)) for name in _FORMATS}
     coarse = ffi.NULL if core.exact_terms else native_levels(core.coarse_levels, core.coarse_fraction)
     return ffi.new("kaf_core_format *", {**formats, **tables, "coarse": coarse}), tables

@@ -1,6 +1,5 @@
 """The engine that runs a filter in the gateware, on a board or on the simulated one."""
 
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +8,7 @@ from ..board import connect
 from ..board.link import Link
 from ..checks import whole
 from ..cores.filter import FilterCore
-from ..cores.filter_state import Readout, empty_state, load_packet
+from ..cores.filter_state import empty_state, load_packet, read_state
 from .engine import CoreSettings, FloatSettings, Halt, Outcome, Rows, State
 from .transfer import Transfer
 
@@ -33,7 +32,7 @@ class _Resident:
 class HardwareEngine:
     """The host keeps the state after every run, and the core only a copy, so a fault loses nothing.
 
-    A `State` that the engine holds is never changed in place, so its identity says what the core has.
+    A `State` is never changed in place, so its identity says what the core has.
     """
 
     def __init__(self, settings: CoreSettings, core: FilterCore, backend: str) -> None:
@@ -62,8 +61,7 @@ class HardwareEngine:
             state = self._state
             if transfer.halt != Halt.OVERFLOW and rows.y is not None:
                 replaced = resident.advance(link, "replacements") if self._schedule.replace else 0
-                readout = Readout(state, link.read("size"), replaced)
-                resident.state = state = readout.parse(link.exchange(readout.packet, readout.reply_words))
+                resident.state = state = read_state(link.exchange, state, link.read("size"), replaced)
             elif not transfer.halt:
                 resident.state = state
             cycles = resident.advance(link, "cycles")
@@ -79,14 +77,15 @@ class HardwareEngine:
             link.token = resident = _Resident(settings=resident.settings)
         resident.state = None
         known = resident.settings
-        link.write(**{name: value for name, value in self._registers.items() if known.get(name) != value})
+        if known is not self._registers:
+            link.write(**{name: value for name, value in self._registers.items() if known.get(name) != value})
         resident.settings = self._registers
         if stale and not _is_new(self._state):
             link.exchange(load_packet(self._core, self._state), 1)
         return resident
 
     def save(self) -> State:
-        return deepcopy(self._state)
+        return self._state
 
     def load(self, state: State) -> None:
         size, schedule = len(state.weights), self._schedule
@@ -94,7 +93,7 @@ class HardwareEngine:
         shapes = state.centres.shape, state.kernels.shape
         if shapes != ((size, schedule.features), (schedule.weight_delay - 1, size)):
             raise ValueError("this state is of a filter with other features or another weight delay")
-        self._state = deepcopy(state)
+        self._state = state
 
     def mark(self) -> None:
         self._marked = self._state

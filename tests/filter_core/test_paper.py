@@ -1,17 +1,23 @@
-"""Fraser and Leong's datapath: its description, its emulator and its gateware."""
+"""Fraser and Leong's datapath: its emulator and its gateware."""
 
 import dataclasses
 
 import numpy as np
 import pytest
-from filter_core_cases import assert_same_life, codes, random_rows, schedules
+from filter_cases import run
+from filter_core_cases import assert_same_life, codes, laid_out, random_rows, schedules
+from filter_oracles import embed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pynq_kaf
 from pynq_kaf.cores.filter import FilterCore
+from pynq_kaf.datasets import mackey_glass
 from pynq_kaf.filters.emulator import EmulatorEngine
+from pynq_kaf.filters.engine import Rows, Schedule
 from pynq_kaf.filters.hardware import HardwareEngine
 
+PAPER_PARAMETERS = {"gamma": 1.48, "eta": 0.15, "eps": 0.05, "mu0": 0.69}
 CORES = {
     "preset": FilterCore.paper(entries=5, features=3),
     "combinational": FilterCore.paper(entries=3, features=2, word_bits=14, delay=1, max_delay=4),
@@ -41,3 +47,74 @@ def test_gateware_matches_the_emulator(core, data, seed):
         saturate_targets=bool(rng.integers(2)),
     )
     assert_same_life(HardwareEngine(values, core, "sim"), EmulatorEngine(values, core), rows, rng)
+
+
+def transcription(core, X, y, gamma, eta, eps, mu0):
+    """The paper's MDKNLMS on codes, truncating after every product, with 1,024-entry tables."""
+    f, (dictionary_delay, weight_delay) = core.kernel_fraction, core.delay
+    entered, alphas, predictions = [], [np.zeros(len(X), np.int64)], []
+
+    def kernel(x, centres):
+        place = ((x - centres) ** 2 >> f).sum(-1) * gamma >> f >> f - 7
+        return np.rint(np.exp(-(place + 0.5) / 128) * 2**f).astype(np.int64) * (place < 1024)
+
+    for n, x in enumerate(X):
+        old, k = [i for i in entered if i <= n - dictionary_delay], np.zeros(len(X), np.int64)
+        k[old] = kernel(x, X[old])
+        if k.max() < mu0 and len(entered) < core.entries:
+            entered.append(n)
+            k[n] = kernel(x, x)
+        predictions.append((k * alphas[max(n + 1 - weight_delay, 0)] >> f).sum())
+        place = eps + (k * k >> f).sum() >> f - 5
+        step = ((y[n] - predictions[-1]) * eta >> f) * round(2**f * 32 / (place + 0.5)) >> f
+        alphas.append(alphas[-1] + (step * k >> f))
+    return np.array(predictions)
+
+
+@pytest.mark.parametrize("bits", [14, 18, 22])
+def test_emulator_follows_the_paper(bits):
+    core = FilterCore.paper(word_bits=bits)
+    f = core.kernel_fraction
+    X, y = embed(np.rint(mackey_glass(600) * 2**f).astype(np.int64), 7)
+    parameters = {name: round(value * 2**f) for name, value in PAPER_PARAMETERS.items()}
+    schedule = Schedule(features=7, max_size=30, dictionary_delay=8, weight_delay=8)
+    as_they_are = dict.fromkeys(["input_exponent", "input_offset", "target_exponent", "target_offset"], 0)
+    engine = EmulatorEngine(codes(core, schedule, **as_they_are, **parameters), core)
+    got, _ = run(engine, Rows(np.float32(X), np.float32(y), len(y)))
+    np.testing.assert_array_equal(got, transcription(core, X, y, **parameters))
+
+
+def learn(series, **options):
+    options = {"algorithm": "mdknlms", "delay": (8, 8), "max_size": 30, **PAPER_PARAMETERS, **options}
+    return pynq_kaf.run(series, taps=7, preprocess=None, **options)
+
+
+def test_finer_arithmetic_comes_nearer_to_floating_point():
+    series = mackey_glass(1500)
+    exact = learn(series, backend="cpu").predictions
+    finer = [{"word_bits": 14}, {}, {"word_bits": 22, "rounding": True, "interpolated": True}]
+    results = [learn(series, backend="emulator", core=FilterCore.paper(**options)) for options in finer]
+    coarse, preset, fine = (np.std(result.predictions - exact) for result in results)
+    assert coarse > 2 * preset > 20 * fine
+    assert preset < 0.01
+
+
+def test_data_of_any_scale_is_mapped_into_the_words():
+    series, core = mackey_glass(1000), FilterCore.paper()
+    usual = learn(series, backend="emulator", core=core)
+    scaled = learn(series * 3000, backend="emulator", core=core, gamma=PAPER_PARAMETERS["gamma"] / 3000**2)
+    assert scaled.mse / 3000**2 == pytest.approx(usual.mse, rel=0.05)
+    np.testing.assert_allclose(scaled.model.dictionary_ / 3000, usual.model.dictionary_, atol=1e-3)
+
+
+def test_preprocessing_is_refused():
+    with pytest.raises(ValueError, match="preprocess=None"):
+        pynq_kaf.run(mackey_glass(2000), backend="emulator", core=FilterCore.paper())
+
+
+@pytest.mark.parametrize("core", CORES.values(), ids=CORES)
+def test_the_built_delays_run_at_full_rate(core):
+    schedule = Schedule(features=2, max_size=3, dictionary_delay=core.delay[0], weight_delay=core.delay[1])
+    engine = HardwareEngine(codes(core, schedule, gamma=100, eta=1, mu0=1, saturate_inputs=True), core, "sim")
+    outcome = run(engine, laid_out(np.float32(mackey_glass(5000)), schedule, 1), np.float32)[1]
+    assert outcome.done == 4998 and engine.cycles < 5300
