@@ -111,7 +111,8 @@ def title(table: int) -> str:
 
 def print_rows(solver: CoreSolver, protocol: str, paper: dict[Key, Published]) -> dict[Key, Run]:
     print(f"\n{protocol}: {PROTOCOLS[protocol].meaning}")
-    heading = f"{'table':20}{'train':>6}{'rows':>6}{'iterations':>12}{'converged':>11}{'cycles':>10}{'accuracy':>10}"
+    heading = f"{'table':20}{'train':>6}{'rows':>6}{'iterations':>12}{'converged':>11}"
+    heading += f"{'cycles':>10}{'accuracy':>10}"
     print(heading + (f"{'paper cycles':>15}{'accuracy':>10}{'speed-up':>10}" if paper else ""))
     runs = {}
     for key in itertools.product(TABLES, SHARES):

@@ -97,7 +97,8 @@ static bool row(const kaf_core *core, const double *query, int64_t *values) {
 
 /* A key holds a score above an index, so that one maximum finds both, and the lowest index wins a tie. */
 INLINE int64_t key(bool allowed, int64_t score, int64_t index) {
-    return allowed ? shift_left(score, INDEX_BITS) + (INDEX_MASK - index) : INT64_MIN;
+    int64_t ceiling = INT64_MIN ^ -(int64_t)allowed;
+    return smaller(shift_left(score, INDEX_BITS) + (INDEX_MASK - index), ceiling);
 }
 INLINE int index_of(int64_t key) { return key == INT64_MIN ? -1 : INDEX_MASK - (key & INDEX_MASK); }
 

@@ -142,4 +142,4 @@ class Datapath(wiring.Component):
             m.d.comb += variables.index.eq(index)
         position = pipe.after(variables.variable.position, sweeper.probe_latency - variables.latency)
         with m.If(pipe.event(wanted, sweeper.probe_latency)):
-            blocks.send(blocks.reply.result, value=Mux(gradients, sweeper.probed.p.gradient, position))
+            blocks.send(blocks.reply.result, value=Mux(gradients, sweeper.probed.gradient, position))

@@ -22,10 +22,10 @@ class FeatureLane(wiring.Component):
 
     latency = 4
 
-    x: In(SAMPLE)
-    z: In(SAMPLE)
-    gaussian: In(1)
-    term: Out(signed(2 * SAMPLE_BITS + 1))
+    def __init__(self) -> None:
+        super().__init__(
+            {"x": In(SAMPLE), "z": In(SAMPLE), "gaussian": In(1), "term": Out(signed(2 * SAMPLE_BITS + 1))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         pipe = Stages()

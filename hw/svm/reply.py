@@ -17,11 +17,16 @@ DEPTH = 32
 class Reply(wiring.Component):
     """The pipelines cannot stall, so each value has its place reserved before its work begins."""
 
-    room: Out(1)
-    reserve: In(pulse({"last": 1}))
-    result: In(pulse({"value": 2 * OUTPUT_BITS}))
-    o: Out(packet_stream(OUTPUT_BITS))
-    sent: Out(1)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "room": Out(1),
+                "reserve": In(pulse({"last": 1})),
+                "result": In(pulse({"value": 2 * OUTPUT_BITS})),
+                "o": Out(packet_stream(OUTPUT_BITS)),
+                "sent": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m, o = Module(), self.o

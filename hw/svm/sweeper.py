@@ -42,7 +42,7 @@ class Sweeper(wiring.Component):
                 "falling": Out(winner),
                 "overflow": Out(1),
                 "probe": In(pulse({"index": index})),
-                "probed": Out(pulse({"a": KERNEL, "b": KERNEL, "gradient": GRADIENT})),
+                "probed": Out(data.StructLayout({"a": KERNEL, "b": KERNEL, "gradient": GRADIENT})),
                 "fill": In(pulse({"address": address, "lanes": core.lanes, "value": KERNEL})),
                 "load": In(pulse({"index": index, "gradient": GRADIENT})),
                 "free": In(pulse({"index": index, "freedom": FREEDOM})),
@@ -117,26 +117,31 @@ class Sweeper(wiring.Component):
                 lane.read_word.eq(read_word),
                 lane.digit.eq(self.digit),
                 lane.pivot_gradient.eq(self.rising.gradient),
-                lane.pivot_diagonal.eq(self.probed.p.a),
+                lane.pivot_diagonal.eq(self.probed.a),
             ]
 
     def _drive_scores(
         self, pipe: Stages, lanes: list[Any], rank: Value, words: list[Value], valid: Value, last: Value
     ) -> None:
         """`valid` and `last` are two stages before the scores."""
-        load, free = self.load, self.free
-        (load_lane, load_word), (free_lane, free_word) = self._split(load.p.index), self._split(free.p.index)
+        free, loading, load_value = (
+            self.free,
+            pipe.event(self.load.valid),
+            pipe.register(self.load.p.gradient),
+        )
+        load_lane, load_word = self._split(pipe.register(self.load.p.index))
+        free_lane, free_word = self._split(free.p.index)
         last_lane = pipe.register(self._split(self.regs.rows - 1)[0])
-        write_word = pipe.register(Mux(load.valid, load_word, words[SCORE_STAGE - 1]))
+        write_word = pipe.register(Mux(loading, load_word, words[SCORE_STAGE - 1]))
         for n, lane in enumerate(lanes):
             active = pipe.register(valid & (~last | (last_lane >= n)))
             pipe.m.d.comb += [
                 lane.rank.eq(pipe.register(rank)),
                 lane.score_word.eq(words[SCORE_STAGE - 1]),
                 lane.active.eq(active),
-                lane.load.eq(load.valid),
-                lane.load_value.eq(load.p.gradient),
-                lane.write.eq(pipe.register(active & ~rank | load.valid & (load_lane == n))),
+                lane.load.eq(loading),
+                lane.load_value.eq(load_value),
+                lane.write.eq(pipe.register(active & ~rank | loading & (load_lane == n))),
                 lane.write_word.eq(write_word),
                 lane.free.eq(free.valid & (free_lane == n)),
                 lane.free_word.eq(free_word),
@@ -147,9 +152,8 @@ class Sweeper(wiring.Component):
         m = pipe.m
         arrives = pipe.event(self.probe.valid, self.probe_latency - 1)
         chosen = pipe.after(self._split(self.probe.p.index)[0], self.probe_latency - 1)
-        m.d.sync += self.probed.valid.eq(arrives)
         with m.If(arrives):
-            m.d.sync += self.probed.p.eq(
+            m.d.sync += self.probed.eq(
                 choose(chosen, *(Cat(lane.a, lane.b, lane.gradient) for lane in lanes))
             )
 

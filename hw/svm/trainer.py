@@ -137,9 +137,9 @@ def _move_pair(pipe: Stages, blocks: Blocks, probing_j: Value) -> tuple[Value, V
             m.d.sync += variable.eq(variables.variable)
     above, below = pipe.register((first.width - first.position)[:-2]), second.position[:-1]
     m.d.comb += [
-        newton.a.eq(sweeper.probed.p.a),
-        newton.b.eq(sweeper.probed.p.b),
-        newton.gradient.eq(sweeper.probed.p.gradient),
+        newton.a.eq(sweeper.probed.a),
+        newton.b.eq(sweeper.probed.b),
+        newton.gradient.eq(sweeper.probed.gradient),
         newton.room.eq(pipe.register(Mux(above < below, above, below))),
     ]
 

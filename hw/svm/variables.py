@@ -62,11 +62,16 @@ class NewtonStep(wiring.Component):
 
     latency = 2 + LOG_LATENCY + 3  # from the falling variable
 
-    a: In(KERNEL)
-    b: In(KERNEL)
-    gradient: In(GRADIENT)
-    room: In(STEP_BITS)
-    step: Out(STEP_BITS)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "a": In(KERNEL),
+                "b": In(KERNEL),
+                "gradient": In(GRADIENT),
+                "room": In(STEP_BITS),
+                "step": Out(STEP_BITS),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         pipe = Stages()
@@ -90,11 +95,10 @@ class Digits(wiring.Component):
     `digit` follows three cycles after `load` or `next`, and `more` a cycle after that.
     """
 
-    load: In(1)
-    step: In(STEP_BITS)
-    next: In(1)
-    digit: Out(DIGIT)
-    more: Out(1)
+    def __init__(self) -> None:
+        super().__init__(
+            {"load": In(1), "step": In(STEP_BITS), "next": In(1), "digit": Out(DIGIT), "more": Out(1)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         pipe, bits = Stages(), len(self.digit.value)

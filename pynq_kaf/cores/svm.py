@@ -82,9 +82,9 @@ class SvmCore(Core):
                 "a multiple of lanes, from 8 to 8192",
             ),
             "cache_words": (
-                self.cache_words in range(3 * int(self.sample_words), (1 << 20) + 1)
+                self.cache_words in range(3 * int(self.sample_words), (1 << 19) + 1)
                 and self.cache_words % max(self.lanes, 1) == 0,
-                "a multiple of lanes, from 3 * sample_words (the diagonal and two rows) to 1048576",
+                "a multiple of lanes, from 3 * sample_words (the diagonal and two rows) to 524288",
             ),
         }
         for name, (holds, rule) in rules.items():

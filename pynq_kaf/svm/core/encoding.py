@@ -65,7 +65,7 @@ class Encoding:
             else:
                 longest = np.einsum("sf,sf->s", spread, spread).max()
                 base = ROUNDING_MARGIN * (gamma * headroom * longest + abs(constant)) or np.float64(1)
-                weight, self.unit, offset = gamma / base, float(base**degree), constant / base
+                weight, self.unit, offset = gamma / base, float(base**degree), float(constant / base)
             shift = np.floor(2 * np.log2(LARGEST_SAMPLE / self.reach) - np.log2(weight))
         if not (shift >= 0 and 1e-280 < self.unit < 1e280):
             raise RangeError(
