@@ -11,6 +11,8 @@ from numpy.testing import assert_array_equal
 
 from pynq_kaf.files import as_numbers, read_labelled, read_series
 
+pytestmark = pytest.mark.board
+
 
 def npy(array):
     file = io.BytesIO()

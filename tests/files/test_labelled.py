@@ -5,6 +5,8 @@ from numpy.testing import assert_array_equal
 from pynq_kaf import datasets
 from pynq_kaf.files import read_labelled
 
+pytestmark = pytest.mark.board
+
 X = [[0.5, 2], [1.5, 0], [2.5, 7], [0.25, 5]]
 WORDS, CODES = ["cat", "dog", "cat", "dog"], [1, -1, 1, -1]
 

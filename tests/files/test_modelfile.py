@@ -12,6 +12,8 @@ import pynq_kaf
 from pynq_kaf import modelfile
 from pynq_kaf.estimator import Estimator
 
+pytestmark = pytest.mark.board
+
 STATE = {
     "weights": np.arange(6, dtype=np.float32).reshape(2, 3).T,
     "classes": np.array(["é", "b"]),

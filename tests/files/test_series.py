@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 
 from pynq_kaf.files import read_series
 
+pytestmark = pytest.mark.board
+
 VALUES = [1.5, -2.25, 1234.5, 4.0]
 CLEAN = "date,flow\n2024-01-30,1.5\n2024-01-31,-2.25\n2024-02-01,1234.5\n2024-02-02,4\n"
 BODY = CLEAN.partition("\n")[2]
@@ -224,6 +226,12 @@ def test_decimal_settles_an_ambiguous_number(saved):
 def test_decimal_commas_that_start_late(saved, small_blocks):
     values = read_series(saved("t;x\n" + "".join(f"{i};7\n" for i in range(200)) + "200;0,5\n")).values
     assert values.tolist() == [7] * 200 + [0.5]
+
+
+def test_a_quoted_cell_may_span_blocks(saved, small_blocks):
+    values = [i * i + 0.5 for i in range(200)]
+    text = "x,remark\n" + "".join(f'{value},"over\nthree\nlines"\n' for value in values)
+    assert read_series(saved(text)).values.tolist() == values
 
 
 def test_lines_are_counted_across_blocks_and_quotes(saved, small_blocks):

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 from pynq_kaf.files import read_series, write_columns
 from pynq_kaf.files.atomic import replacing
 
+pytestmark = pytest.mark.board
+
 
 @pytest.mark.parametrize("name", ["out.csv", "out.TSV", "out.npy"])
 def test_columns_read_back_exactly(tmp_path, name):
