@@ -6,7 +6,7 @@
 
 static_assert(sizeof(Vcore::s_axis_tdata) <= MAX_BEAT_BYTES, "the input stream is too wide");
 
-namespace {
+#if VERILATOR_VERSION_INTEGER >= 5000000
 struct Context : VerilatedContext {
     Context() { threads(1); }  // or Verilator starts a thread for each processor
 };
@@ -14,8 +14,15 @@ struct Context : VerilatedContext {
 struct Model {
     Context context;
     Vcore top{&context};
+    ~Model() { Verilated::threadContextp(&context); }  // the members' destructors use it, in any thread
 };
-}  // namespace
+#else  // Ubuntu 22.04, and so the boards' own image, has Verilator 4
+double sc_time_stamp() { return 0; }
+
+struct Model {
+    Vcore top;
+};
+#endif
 
 void *core_new(void) {
     Model *model = new Model;
@@ -25,11 +32,7 @@ void *core_new(void) {
     return model;
 }
 
-void core_free(void *core) {
-    Model *model = static_cast<Model *>(core);
-    Verilated::threadContextp(&model->context);  // the destructors use it, in whichever thread this is
-    delete model;
-}
+void core_free(void *core) { delete static_cast<Model *>(core); }
 
 unsigned core_beat_bytes(void) { return sizeof(Vcore::s_axis_tdata); }
 

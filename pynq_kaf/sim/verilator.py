@@ -11,14 +11,16 @@ from pathlib import Path
 from ..cache import announce, cached, digest, verilog_file
 from ..cores.base import Core
 from ..errors import BackendError
+from . import memories
 
 SOURCES = Path(str(files("pynq_kaf.host_c")), "sim")
 VERILATE = [
     *("verilator", "--cc", "--prefix", "Vcore", "--Mdir", ".", "-O3", "-Wno-fatal", "-Wno-lint"),
-    *("--x-assign", "fast", "--x-initial", "fast", "--output-split", "20000", "--output-split-cfuncs", "500"),
+    *("--x-assign", "fast", "--x-initial", "0", "--unroll-count", "1", "--inline-mult", "100"),
+    *("--output-split", "20000", "--output-split-cfuncs", "500"),  # GCC is slow on long functions
 ]
 COMPILE = ["gcc", "-c", "-w", "-fPIC", "-fvisibility=hidden"]
-EVERY_CYCLE = ["-O1"]
+EVERY_CYCLE = ["-O2"]
 MAX_JOBS = 4
 
 
@@ -30,7 +32,8 @@ def library_file(core: Core) -> Path:
 
 
 def _recipe() -> list[str | Path]:
-    return [platform.machine(), *VERILATE, *COMPILE, *EVERY_CYCLE, *sorted(SOURCES.glob("*.[ch]*"))]
+    sources = [Path(memories.__file__), *sorted(SOURCES.glob("*.[ch]*"))]
+    return [platform.machine(), *VERILATE, *COMPILE, *EVERY_CYCLE, *sources]
 
 
 def _run(folder: Path, *command: str | Path) -> str:
@@ -56,14 +59,16 @@ def _compile(folder: Path, root: str, units: list[tuple[list[Path], list[str]]])
 
 def _runtime(folder: Path, root: str) -> Path:
     """What all cores have in common: Verilator's library, the DMA model and the clock loop."""
+    version = _run(folder, "verilator", "--version")
 
     def make(target: Path) -> None:
-        library = [Path(root, "include", name) for name in ("verilated.cpp", "verilated_threads.cpp")]
+        names = ["verilated.cpp"] if version.split()[1] < "5" else ["verilated.cpp", "verilated_threads.cpp"]
+        library = [Path(root, "include", name) for name in names]
         objects = _compile(target.parent, root, [(library, ["-O1"])])
         _run(target.parent, *COMPILE, "-O2", SOURCES / "dma.c", SOURCES / "fabric.c")
         _run(target.parent, "ld", "-r", *objects, "dma.o", "fabric.o", "-o", target)
 
-    return cached(f"runtime-{digest([_run(folder, 'verilator', '--version'), *_recipe()])}.o", make)
+    return cached(f"runtime-{digest([version, *_recipe()])}.o", make)
 
 
 def _build(core: Core, verilog: Path, library: Path) -> None:
@@ -72,18 +77,19 @@ def _build(core: Core, verilog: Path, library: Path) -> None:
             f'backend="sim" needs {" and ".join(missing)}; run `sudo apt install verilator g++`, '
             'or use backend="emulator", which gives the same bits'
         )
-    announce(f"compiling the simulated {core.kind} core with Verilator, which can take a minute")
+    announce(f"compiling the simulated {core.kind} core with Verilator, which takes some seconds")
     folder = library.parent
     root = _run(folder, "verilator", "--getenv", "VERILATOR_ROOT")
     with ThreadPoolExecutor(1) as background:
         runtime = background.submit(_runtime, folder, root)
-        shutil.copyfile(verilog, folder / "core.v")
+        for name, text in zip(("core.v", "contents.h"), memories.move_contents(verilog.read_text())):
+            (folder / name).write_text(text)
         _run(folder, *VERILATE, "--top-module", core.top_module, "core.v")
 
         sources = sorted(folder.glob("Vcore*.cpp"), key=lambda path: -path.stat().st_size)
-        once = [path for path in sources if path.stem.endswith(("__Slow", "__Syms"))]
+        once = [path for path in sources if "__Slow" in path.stem or "__Syms" in path.stem]
         hot = [*(path for path in sources if path not in once), SOURCES / "core.cpp"]
         jobs = min(os.cpu_count() or 1, MAX_JOBS, 1 + sum(path.stat().st_size for path in hot) // 500_000)
         units = [(hot[job::jobs], EVERY_CYCLE) for job in range(jobs)]
-        objects = _compile(folder, root, [*units, (once, ["-O0"])])
+        objects = _compile(folder, root, [*units, ([folder / "contents.h", *once], ["-O0"])])
         _run(folder, "g++", "-shared", *objects, runtime.result(), "-pthread", "-latomic", "-o", library)
