@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -44,8 +44,9 @@ class PacketReader(wiring.Component):
         m, i, header = p.m, self.i, self.header
         arriving = data.View(header.shape(), i.p.data[: header.shape().size])
         size, place = Signal(3), Signal(2)  # of an item in its beat, in 16-bit units
-        rows_left, items_left = Signal.like(header.rows), Signal.like(header.lead)
-        taken, ended = Signal(), Signal()
+        # Both counters run out at -1, which takes one bit to see.
+        rows_left, items_left = (Signal(signed(HEADER[name] + 1)) for name in ("rows", "lead"))
+        taken, ended, ends_beat = Signal(), Signal(), Signal()
         item = p.register(choose(place, *(i.p.data >> 16 * n for n in range(4))), "item")
 
         m.d.sync += [taken.eq(0), ended.eq(0)]
@@ -57,16 +58,18 @@ class PacketReader(wiring.Component):
                     m.d.sync += [
                         header.eq(arriving),
                         size.eq(Mux(whole_beat, 4, Mux(arriving.int16 & ~arriving.pairs, 1, 2))),
-                        rows_left.eq(arriving.rows),
-                        items_left.eq(arriving.lead),
+                        ends_beat.eq(whole_beat),
+                        rows_left.eq(arriving.rows - 1),
+                        items_left.eq(arriving.lead - 1),
                     ]
                     m.next = "body"
                     with m.If(i.p.last):
                         m.next = "end"
             with m.State("body"):
-                m.d.comb += i.ready.eq(self.room & (place + size)[2])
+                m.d.comb += i.ready.eq(self.room & ends_beat)
                 with m.If(i.valid & self.room):
                     m.d.sync += [place.eq(place + size), taken.eq(1)]
+                    m.d.sync += ends_beat.eq(size[2] | Mux(size[1], ~place[1], place == 2))
                 with m.If(i.valid & i.ready & i.p.last):
                     m.next = "end"
             with m.State("end"):
@@ -86,10 +89,10 @@ class PacketReader(wiring.Component):
                 m.d.sync += self.op.eq(command.op)
         with m.Elif(taken):
             m.d.sync += [self.shift.eq(1), items_left.eq(items_left - 1)]
-            with m.If((items_left == 0) & (rows_left != 0)):
+            with m.If(items_left[-1] & ~rows_left[-1]):
                 m.d.sync += [
                     self.op.eq(Mux(header.frozen, Op.PREDICT, Op.LEARN)),
-                    items_left.eq(header.gap),
+                    items_left.eq(header.gap - 1),
                     rows_left.eq(rows_left - 1),
                 ]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
+from amaranth import Cat, Module, Mux, Shape, Signal, Value, signed, unsigned
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -87,13 +87,20 @@ class PaperKernel(wiring.Component):
         )
         kernel = loop.look_up(core.kernel_table, argument.map(lambda v: wrap(v, span)))
 
-        # Where the paper's words would wrap round, the kernel is zero.
-        beyond = [
-            Timed(Cat(overflows(d.value, near) for d in differences).any(), differences[0].time),
-            distance.map(lambda v: overflows(v, word)),
-            argument.map(lambda v: overflows(v, span)),
-        ]
-        far = p.step(lambda *flags: Cat(flags).any(), *beyond, register=False)
+        # Where the paper's words would wrap round, the kernel is zero. No operator waits for that test.
+        def beyond(timed: Timed, shape: Shape) -> Timed:
+            return p.delay(timed, min(timed.time + 1, kernel.time)).map(lambda v: overflows(v, shape))
+
+        wide = p.step(
+            lambda *flags: Cat(flags).any(), *(beyond(d, near) for d in differences), register=False
+        )
+        far = p.step(
+            lambda *flags: Cat(flags).any(),
+            wide,
+            beyond(distance, word),
+            beyond(argument, span),
+            register=False,
+        )
         hit = loop.step("compare", lambda k, far: (k >= self.mu0) & ~far, kernel, far)
         assert hit.time == self.latency
 

@@ -63,8 +63,8 @@ class Queue(wiring.Component):
         last_age = Signal.like(age, init=slots + WRITE_LAG)
         entry = Signal.like(replay.entry)
         allowed = ~self.learning | (
-            _within(m, issue, self.core.full_rate_dictionary_delay, regs.dictionary_delay)
-            & _within(m, issue, self.core.full_rate_delay, regs.weight_delay)
+            _within(p, issue, self.core.full_rate_dictionary_delay, regs.dictionary_delay)
+            & _within(p, issue, self.core.full_rate_delay, regs.weight_delay)
         )
         m.d.comb += issue.eq((own == Op.IDLE) & (write.addr != read.addr) & self.go & allowed)
 
@@ -104,12 +104,16 @@ class Queue(wiring.Component):
         return p.finish()
 
 
-def _within(m: Module, issue: Value, clocks: int, rows: Value) -> Value:
+def _within(p: Pipeline, issue: Value, clocks: int, rows: Value) -> Value:
     """Whether fewer than `rows` tokens were issued in the last `clocks - 1` clocks."""
     if clocks == 1:
         return Const(1)
-    recent, count = Signal(clocks - 1), Signal(range(clocks))
+    m, recent, count = p.m, Signal(clocks - 1), Signal(range(clocks))
     m.d.sync += recent.eq(Cat(issue, recent))
-    with m.If(issue != recent[-1]):
-        m.d.sync += count.eq(Mux(recent[-1], count - 1, count + 1))
-    return count < rows
+    below, leaving = Signal(), recent[-1]
+    m.d.sync += below.eq(count < rows)
+    with m.If(issue & ~leaving):
+        m.d.sync += [count.eq(count + 1), below.eq(count < p.register(rows - 1))]
+    with m.Elif(leaving & ~issue):
+        m.d.sync += [count.eq(count - 1), below.eq(count <= rows)]
+    return below

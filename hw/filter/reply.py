@@ -61,10 +61,8 @@ def reply(p: Pipeline, regs: Any, results: Results, commands: Value, o: Any) -> 
             m.d.sync += [buffer.w_en.eq(1), done.eq(done + 1)]
     m.d.sync += regs.skipped.eq(regs.skipped + (buffer.w_en & ops.when(now + 1, Op.SKIP)))
 
-    m.d.comb += [
-        buffer.w_data.eq(Cat(word, last)),
-        o.p.eq(buffer.r_data),
-        o.valid.eq(buffer.r_rdy),
-        buffer.r_en.eq(o.ready),
-    ]
+    # A block RAM's output comes too late in the clock for anything but a register.
+    m.d.comb += [buffer.w_data.eq(Cat(word, last)), buffer.r_en.eq(o.ready | ~o.valid)]
+    with m.If(buffer.r_en):
+        m.d.sync += [o.p.eq(buffer.r_data), o.valid.eq(buffer.r_rdy)]
     return p.register(buffer.level < SLACK, "room")

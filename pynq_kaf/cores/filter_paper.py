@@ -88,7 +88,7 @@ class PaperCore(FilterCore):
             )
         total = max(2, whole("delay, unless it is a pair,", self.delay, 1, sum(most)))
         splits = [(first, total - first) for first in range(1, most[0] + 1) if 0 < total - first <= most[1]]
-        # The weight delay is the one that costs accuracy, so it takes no stage that leaves the clock as it is.
+        # The weight delay is the one that costs accuracy, so it gets no stage that gains nothing.
         return min(splits, key=lambda split: (max(map(slowest_stage, chains, split)), split[1]))
 
     @property
