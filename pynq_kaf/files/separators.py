@@ -63,6 +63,8 @@ def _best_separator(block: bytes, offsets: list[int], source: str, decimal: str 
         layout, unexplained = _try_separator(block, offsets, separator)
         if layout is None or unexplained >= least:
             continue
+        if best and separator == NO_SEPARATOR and layout.kinds != [Kind.NUMBER]:
+            continue
         if best and separator == BLANKS:
             # Blanks occur inside cells too, so they must explain everything or fit the header.
             sure = unexplained == 0 or _header_fits(block, layout)
