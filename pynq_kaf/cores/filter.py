@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checks import known_options, whole
 from .base import Core
-from .filter_stream import HEADER
+from .filter_registers import filter_registers
 from .registers import Register
 
 AUTO = -1  # a field that follows from the others
@@ -96,14 +96,6 @@ class FilterCore(Core):
     GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
     GAMMA_SHIFT: ClassVar[int] = 25
     ETA_FRACTION: ClassVar[int] = 16
-    _CONSTANTS: ClassVar[tuple[str, ...]] = (
-        "entries",
-        "features",
-        "max_delay",
-        "full_rate_delay",
-        "correction_terms",
-        *(name for name in _LIMITS if name.endswith(("_bits", "_fraction"))),
-    )
 
     @staticmethod
     def paper(**options: Any) -> "FilterCore":
@@ -288,40 +280,7 @@ class FilterCore(Core):
         return math.floor(-math.log2(value) * 2**self.distance_fraction)
 
     def datapath_registers(self) -> list[Register]:
-        delay_bits = self.max_delay.bit_length()
-        size_bits = self.entries.bit_length()
-
-        def setting(name: str, meaning: str, width: int, value: int = 0, signed: bool = False) -> Register:
-            return Register(name, "setting", meaning, width, value, signed)
-
-        return [
-            *(
-                Register(name, "constant", "As in the description", 16, getattr(self, name), signed=True)
-                for name in self._CONSTANTS
-            ),
-            setting("active_features", "Features in use", self.features.bit_length(), self.features),
-            setting("max_size", "Entries that the dictionary may take", size_bits, self.entries),
-            setting("dictionary_delay", "Rows until a new entry is seen", delay_bits, 1),
-            setting("weight_delay", "Rows until an update is applied", delay_bits, 1),
-            setting("guard", "Fewest rows from one admission to the next", delay_bits, 1),
-            setting("terms", "Bit i - 1 enables the term for i rows back", max(1, self.correction_terms)),
-            setting("replace", "Replace stale entries of a full dictionary", 1),
-            setting("difference_inputs", "Taps hold differences of samples", 1),
-            setting("difference_target", "Learn the target less the newest sample", 1),
-            setting("skip_gaps", "Predict NaN for a row that is not finite", 1),
-            setting("saturate_inputs", "Clip an input that is out of range", 1),
-            setting("saturate_targets", "Clip a target that is out of range", 1),
-            setting("input_exponent", "Inputs count in units of 2 ** this", 8, signed=True),
-            setting("input_offset", "Subtracted from inputs", self.raw_bits, signed=True),
-            setting("target_exponent", "Targets count in units of 2 ** this", 8, signed=True),
-            setting("target_offset", "Subtracted from targets", self.raw_bits, signed=True),
-            *(setting(name, *described) for name, described in self._parameter_registers().items()),
-            Register("size", "status", "Entries in the dictionary", size_bits),
-            Register("replacements", "status", "Entries replaced"),
-            Register("skipped", "status", "Rows skipped"),
-            Register("halt", "status", "Why the core halted, or 0", 3),
-            Register("halt_index", "status", "The row of its packet at which it halted", HEADER["rows"]),
-        ]
+        return filter_registers(self, self._parameter_registers())
 
     def _parameter_registers(self) -> dict[str, tuple[str, int]]:
         """The meaning and width of each of the filter's own parameters."""
