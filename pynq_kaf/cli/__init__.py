@@ -20,6 +20,7 @@ COMMANDS = {
     "bench": "measure throughput, latency and power on every back end here",
     "build": "write a core's Verilog, or build and install its overlay with Vivado",
     "synth": "area and logic depth of a core, from open tools",
+    "selftest": "check a board, or the simulated one, bit for bit against the emulator",
 }
 
 FAILED, BAD_INPUT, UNAVAILABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141

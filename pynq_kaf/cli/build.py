@@ -12,7 +12,7 @@ from pynq_kaf.overlays import vivado
 
 from ..board.bitstreams import overlay_name
 from ..cache import verilog_file
-from .core_options import add_core_options, chosen_core
+from .core_options import add_core_options, chosen_core, core_words
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def main(args: Namespace) -> int:
         print(f"    {' '.join(vivado.COMMAND)}")
     print("Then copy the folder's .bit and .hwh to a folder of the same name on the board, and there run")
     print(f"    pynq-kaf build --install {shlex.quote(folder.resolve().name)}")
-    print(f"    pynq-kaf selftest --core {core.kind}", *(f"--set {shlex.quote(text)}" for text in args.set))
+    print(f"    pynq-kaf selftest {shlex.join(core_words(args))}")
     return 0
 
 

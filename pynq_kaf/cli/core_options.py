@@ -7,7 +7,8 @@ from typing import Any
 
 from ..checks import known_options
 from ..cores.base import Core
-from ..cores.boards import BOARDS, KINDS, core_class, resolve_core
+from ..cores.boards import BOARDS, KINDS, core_class, resolve_core, shipped_fields
+from ..cores.filter import FilterCore
 
 
 def add_core_options(parser: ArgumentParser, default_kind: str | None = "filter") -> None:
@@ -22,17 +23,33 @@ def add_core_options(parser: ArgumentParser, default_kind: str | None = "filter"
         metavar="FIELD=VALUE",
         help="change a field of the shipped core, such as entries=30; may be repeated",
     )
+    parser.add_argument("--paper", action="store_true", help="start from the filter paper's datapath instead")
 
 
 def chosen_core(args: Namespace, kind: str | None = None) -> Core:
-    core = resolve_core(args.board, core_class(kind or args.core))
+    shipped = resolve_core(args.board, core_class(kind or args.core))
     changes = dict(map(_setting, args.set))
-    fields = [field.name for field in dataclasses.fields(core) if field.name != "board"]
-    known_options(changes, fields, f"the {core.kind} core")
+    if args.paper:
+        if not isinstance(shipped, FilterCore):
+            raise ValueError("--paper is a filter core; add --core filter")
+        return FilterCore.paper(**{**changes, "board": shipped.board})
+    fields = [field.name for field in dataclasses.fields(shipped) if field.name != "board"]
+    known_options(changes, fields, f"the {shipped.kind} core")
     for name, value in changes.items():
-        if type(value) is not type(shipped := getattr(core, name)) and shipped is not None:
-            raise ValueError(f"{name} is {value!r}; give a value like the shipped {shipped!r}")
-    return dataclasses.replace(core, **changes)
+        if type(value) is not type(usual := getattr(shipped, name)):
+            raise ValueError(f"{name} is {value!r}; give a value like the shipped {usual!r}")
+    # Afresh, since a description may work out some of its fields from the others.
+    return type(shipped)(board=shipped.board, **shipped_fields(shipped.board, shipped.kind) | changes)
+
+
+def core_words(args: Namespace) -> list[str]:
+    """The options that pick the same core again, on its board."""
+    return [
+        "--core",
+        args.core,
+        *["--paper"] * args.paper,
+        *(w for text in args.set for w in ("--set", text)),
+    ]
 
 
 def _setting(text: str) -> tuple[str, Any]:

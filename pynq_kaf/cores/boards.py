@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..checks import one_of
 from .base import Core
@@ -91,4 +91,8 @@ def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:
 
 @cache
 def _shipped(board: str, cls: type[CoreType]) -> CoreType:
-    return cls(board=board, **import_module(f"pynq_kaf.overlays.{cls.kind}").SHIPPED[board])
+    return cls(board=board, **shipped_fields(board, cls.kind))
+
+
+def shipped_fields(board: str, kind: str) -> dict[str, Any]:
+    return import_module(f"pynq_kaf.overlays.{kind}").SHIPPED[board]
