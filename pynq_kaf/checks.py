@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_type_hints
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -35,3 +35,16 @@ def known_options(given: Iterable[str], known: Collection[str], owner: str) -> N
             close = get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(sorted(known))}"
             raise TypeError(f"{owner} has no option {name!r}; {hint}")
+
+
+def typed(cls: Any, fields: dict[str, Any]) -> Any:
+    """`cls(**fields)` from a saved file, if each field that holds numbers has its declared type."""
+    for name, declared in get_type_hints(cls).items():
+        value = fields[name]
+        if declared == tuple[float, ...]:
+            fields = {**fields, name: tuple(number(name, item) for item in value)}
+        elif declared is float:
+            fields = {**fields, name: value if value == math.inf else number(name, value)}
+        elif declared is int:
+            whole(name, value, -(2**62), 2**62)
+    return cls(**fields)

@@ -36,7 +36,10 @@ class Plotted(ABC):
     def plot(self, path: str | os.PathLike[str] | None = None) -> None:
         """Show the plots, or save them to `path`."""
         if path is not None:
-            self.figure().savefig(path, dpi=110)
+            from .files.atomic import replacing
+
+            with replacing(path) as file:
+                self.figure().savefig(file, dpi=110, format=os.path.splitext(path)[1][1:].lower() or "png")
             return
         from matplotlib import pyplot
 

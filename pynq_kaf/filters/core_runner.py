@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import typed
 from .engine import CoreSettings, Engine, FloatSettings, Halt, Outcome, Rows, State
 from .options import Options
 from .runner import RowFault
@@ -46,9 +47,9 @@ class CoreRunner:
             return
         options.check_size(len(state.weights), "the dictionary's size")
         if saved is not None and saved["core"] == self._signature():
-            self._scaling = _restored(saved["scaling"])
+            self._scaling = typed(Scaling, saved["scaling"])
             self._echoes = [
-                Echo(_restored(echo["scaling"]), State(**echo["codes"]), echo["rows"])
+                Echo(typed(Scaling, echo["scaling"]), typed(State, echo["codes"]), int(echo["rows"]))
                 for echo in saved["echoes"]
             ]
         else:
@@ -206,10 +207,6 @@ def _make_engine(settings: CoreSettings, options: Options) -> Engine:
     from .hardware import HardwareEngine
 
     return HardwareEngine(settings, options.core, options.backend)
-
-
-def _restored(saved: dict[str, Any]) -> Scaling:
-    return Scaling(**{**saved, "origin": tuple(saved["origin"])})
 
 
 def _first_finite(lines: np.ndarray) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import typed
 from .candidates import given_design
 from .choose import Choice, choose
 from .design import Design, Layout
@@ -176,12 +177,19 @@ class Course:
     def restore(self, saved: dict[str, Any]) -> None:
         self.next, self.lag, self.choices = (int(saved[name]) for name in ("next", "lag", "choices"))
         self.cautious, self.chosen_at = bool(saved["cautious"]), tuple(map(int, saved["chosen_at"]))
-        self._review = saved["review"] and Review(**saved["review"])
+        self._review = saved["review"] and typed(Review, saved["review"])
         self._recent = np.asarray(saved["recent"], np.float64)
+        if self._recent.ndim != 1 or (self._review and not (self.chosen_at and self.next < self._review.due)):
+            raise ValueError("its reviews do not match its position in the stream")
         if running := saved["filter"]:
             design = Design.restore(running["design"], self.options)
+            reach = design.layout.taps + abs(design.layout.shift)
+            if not 0 < design.layout.width <= reach <= self.history or self.next < design.layout.first:
+                raise ValueError("its taps do not match its parameters")
             dtype = FLOAT32 if running["dtype"] == "float32" else FLOAT64
-            self.filter = Filter(design, self.options, dtype, State(**running["state"]), running["formats"])
+            self.filter = Filter(
+                design, self.options, dtype, typed(State, running["state"]), running["formats"]
+            )
 
 
 def earlier(y: np.ndarray, start: int, stop: int, horizon: int) -> np.ndarray:

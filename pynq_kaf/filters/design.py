@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..checks import number, one_of, typed, whole
 from .engine import FloatSettings, Rows, Schedule
-from .options import Options
+from .options import PREPROCESSING, Options
 
 
 class Layout(NamedTuple):
@@ -136,8 +137,13 @@ class Design:
 
     @classmethod
     def restore(cls, saved: dict[str, Any], options: Options) -> "Design":
-        tuples: dict[str, Any] = {name: tuple(saved[name]) for name in ("offsets", "scales")}
-        design = cls(**{**saved, **tuples, "layout": Layout(**saved["layout"])}).overridden(options)
+        layout = typed(Layout, saved["layout"])
+        one_of("its preprocessing", layout.preprocess, (None, *PREPROCESSING))
+        design = typed(cls, {**saved, "layout": layout}).overridden(options)
+        for name in ("gamma", "eta", "mu0", "eps_unit"):
+            number(name, getattr(design, name), 0)
+        if design.max_size is not None:
+            whole("max_size", design.max_size, 1)
         if options.on_core:  # the limit that a default set follows the core
             design = replace(
                 design, max_size=min(design.max_size or options.core.entries, options.core.entries)
