@@ -13,6 +13,11 @@ INLINE bool can_expand(const kaf_filter *f) {
            f->real.mu0 < 0.999;
 }
 
+/* A matrix must be transposed first, which a small dictionary does not repay. */
+INLINE bool expansion_pays(const kaf_filter *f) {
+    return f->feature_step < 0 || !f->schedule.max_size || f->schedule.max_size > 8 * LANES;
+}
+
 /* Pairs pay where additions have units of their own. There the first features go in threes, a pair and then a
    single one, which loads the adders and the multipliers equally. */
 INLINE int paired_features(const kaf_filter *f) {

@@ -130,7 +130,7 @@ static void copy_features(kaf_filter *f, int first, int count) {
 
 static void evaluate(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
     if (is_linear(f)) copy_features(f, first, count);
-    else if (can_expand(f)) evaluate_rbf(f, first, count, first_vector, end_vector);
+    else if (can_expand(f) && expansion_pays(f)) evaluate_rbf(f, first, count, first_vector, end_vector);
     else evaluate_points(f, features_of(f, first), f->feature_step, count, first_vector, end_vector);
 }
 

@@ -1,6 +1,7 @@
 /* Typed access to a filter's arrays, and the sums that every arithmetic shares. The including file defines the
    types `lane`, `number` and `level` (a float), the vectors `vlane`, `vlevel` and `vmask`, and LANES. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "filter.h"

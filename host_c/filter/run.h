@@ -64,10 +64,22 @@ static bool prepare_chunk(kaf_filter *f, const kaf_rows *rows, int64_t start, in
     }
 }
 
+/* Samples are read and written in bursts, which the CPU's own prefetcher does not follow. */
+INLINE void prefetch(const void *samples, kaf_sample_type type, int64_t first, int count) {
+    const int bytes = type == KAF_SAMPLE_FLOAT32 ? 4 : type == KAF_SAMPLE_FLOAT64 ? 8 : 2;
+    for (int i = 0; i < count * bytes; i += 64) __builtin_prefetch((const char *)samples + first * bytes + i);
+}
+
 static void run_chunk(kaf_filter *f, const kaf_rows *rows, kaf_outcome *outcome) {
     const int64_t start = outcome->done;
     const int count = smaller(f->chunk_rows, rows->length - start);
     const bool clean = prepare_chunk(f, rows, start, count);
+    const int64_t next = start + count;
+    if (next + count <= rows->length) {
+        prefetch(rows->x, rows->type, newest_of(f, rows, next), smaller(count * abs(f->feature_step), 16 * CHUNK));
+        if (rows->y) prefetch(rows->y, rows->type, next, count);
+        prefetch(rows->out, rows->out_type, next, count);
+    }
     for (int first = 0; first < count && !outcome->halt;) {
         kaf_halt fault = KAF_HALT_NONE;
         int end = clean ? count : first;
