@@ -20,7 +20,7 @@ class HistoryPair(wiring.Component):
     """For each term, two entries' share of the product of this row's kernel vector with an earlier one."""
 
     def __init__(self, core: FilterCore, count: int) -> None:
-        self.core, self.latency = core, 1 + core.exact_terms
+        self.core, self.latency = core, 2
         top = 1 << core.kernel_fraction if core.exact_terms else core.coarse_levels[-1]
         super().__init__(
             {
@@ -41,7 +41,8 @@ class HistoryPair(wiring.Component):
                 levels = [*core.coarse_levels, *[0] * 8][: 1 << core.history_bits]
                 table = [a * b for a in levels for b in levels]
                 addresses = [Timed(Cat(code, old)) for old in earlier]
-                shares.append(p.table(table, addresses, register=False, style="logic"))
+                products = p.table(table, addresses, register=False, style="logic")
+                shares.append([p.delay(product, 1) for product in products])
         for total, products in zip(self.sums, zip(*shares)):
             m.d.comb += total.eq(p.at(p.tree(products), self.latency))
         return p.finish()
@@ -62,7 +63,7 @@ def coefficients(
     time = max([gain.time, *(total.time for total in sums)])
     gains = window(p.m, p.at(gain, time), ops.when(time, Op.LEARN, Op.GAIN), len(sums))
     shift = core.gain_fraction + 2 * core.level_fraction - core.term_fraction
-    results = []
+    results: list[Timed] = []
     for enabled, earlier, total in zip(regs.terms, gains, sums):
         rounded = p.step(lambda v: round_off(v, shift), p.multiply(Timed(earlier, time), total))
         wanted = enabled & ops.when(rounded.time, Op.LEARN)

@@ -52,10 +52,7 @@ class Queue(wiring.Component):
         m.submodules.ring = ring
         write, read = ring.write_port(), ring.read_port()
         m.d.comb += [write.en.eq(self.i.op != Op.IDLE), write.data.eq(self.i)]
-        m.d.sync += [
-            write.addr.eq(write.addr + write.en),
-            self.room.eq(~(write.addr - read.addr)[RING_BITS - 1]),
-        ]
+        m.d.sync += write.addr.eq(write.addr + write.en)
 
         slots = 1 << slot_bits(self.core)
         own, issue, fresh = Signal(Op, init=Op.WIPE_ALL), Signal(), Signal()
@@ -66,7 +63,11 @@ class Queue(wiring.Component):
             _within(p, issue, self.core.full_rate_dictionary_delay, regs.dictionary_delay)
             & _within(p, issue, self.core.full_rate_delay, regs.weight_delay)
         )
-        m.d.comb += issue.eq((own == Op.IDLE) & (write.addr != read.addr) & self.go & allowed)
+        # A token is `waiting` from the clock after it is written, and not while the queue makes its own.
+        waiting, level = Signal(), (write.addr - read.addr)[:RING_BITS]
+        m.d.comb += issue.eq(waiting & self.go & allowed)
+        stocked = (own == Op.IDLE) & (level[1:].any() | level[0] & ~issue)
+        m.d.sync += [waiting.eq(~replay.valid & (stocked | (own == Op.CENTRE))), self.room.eq(~level[-1])]
 
         m.d.sync += age.eq(age + 1)
         with m.If(replay.valid):
