@@ -115,7 +115,7 @@ def plots(series: np.ndarray, folder: Path) -> None:
     for bits in (14, 18, 22):
         core = FilterCore.paper(word_bits=bits)
         words[f"{bits} bits"] = model("mdknlms", 16, **OPTIMISED, backend="emulator", core=core)
-    panels["Word length: MDKNLMS, d = 16, on the paper's datapath"] = words
+    panels["Word length in the paper's design, d = 16"] = words
     draw(series, panels, folder / "pynq-kaf-convergence.png")
 
 

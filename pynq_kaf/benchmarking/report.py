@@ -1,15 +1,10 @@
 """The benchmark's figures as a table, as JSON and as a plot."""
 
 import html
-import os
-import platform
 from dataclasses import asdict
-from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from .. import __version__
-from .._native import ffi, lib
-from ..board import detect
+from ..machine import describe_machine
 from ..result import Plotted, json_value
 from .measuring import BATCHES, Row, Spread, Times, crossover
 from .workloads import Workload
@@ -21,7 +16,7 @@ if TYPE_CHECKING:
 class Report(Plotted):
     def __init__(self, workloads: list[Workload], rows: list[Row], absent: dict[str, str]) -> None:
         self.workloads, self.rows, self.absent = workloads, rows, absent
-        self.machine = _machine()
+        self.machine = describe_machine()
 
     def rows_of(self, workload: Workload) -> list[Row]:
         return [row for row in self.rows if row.task == workload.name]
@@ -138,19 +133,4 @@ def _row_figures(row: Row, workload: Workload) -> dict[str, Any]:
         "bulk": figures(row.bulk),
         "latency": {size: figures(times) for size, times in row.latency.items()},
         "power": {**asdict(row.power), "joules_each": row.power.joules_each(rate.median)},
-    }
-
-
-def _machine() -> dict[str, Any]:
-    versions = {}
-    for package in ("numpy", "pynq"):
-        versions[package] = next((found.version for found in metadata.distributions(name=package)), None)
-    return {
-        "board": detect() or "none",
-        "processor": f"{platform.machine()} ({ffi.string(lib.kaf_isa_name()).decode()})",
-        "cores": os.cpu_count(),
-        "system": f"{platform.system()} {platform.release()}",
-        "python": platform.python_version(),
-        "pynq_kaf": __version__,
-        **versions,
     }

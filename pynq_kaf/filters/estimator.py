@@ -262,7 +262,7 @@ class KNLMS(Estimator):
     def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
         params = dict(saved["params"])
         if isinstance(params["core"], dict):
-            params["core"] = FilterCore(**params["core"])
+            params["core"] = FilterCore.from_fields(params["core"])
         model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
         model._stream = saved["stream"] and Stream.restore(saved["stream"], model.get_params())
         return model

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pynq_kaf
-from pynq_kaf import KNLMS
+from pynq_kaf import KNLMS, FilterCore
 from pynq_kaf.datasets import channel, mackey_glass
 
 TEXTBOOK = {"gamma": 1.48, "eta": 0.15, "eps": 0.05, "mu0": 0.69, "preprocess": None}
@@ -298,3 +298,14 @@ def test_a_stream_of_chunks_is_learned_lazily():
 def test_scikit_learn_can_cross_validate_it():
     selection = pytest.importorskip("sklearn.model_selection")
     assert selection.cross_val_score(KNLMS(), *embed(SERIES, 6), cv=3).min() > 0.9
+
+
+@pytest.mark.parametrize(
+    "core", [FilterCore(entries=20, kernel_fraction=9), FilterCore.paper(word_bits=16)], ids=["own", "paper"]
+)
+def test_a_saved_model_remembers_its_core(core, tmp_path):
+    model = KNLMS(**TEXTBOOK, taps=7, backend="emulator", core=core).fit(SERIES[:1000])
+    model.save(tmp_path / "model.npz")
+    loaded = pynq_kaf.load(tmp_path / "model.npz")
+    assert loaded.core == core
+    np.testing.assert_array_equal(loaded.learn(SERIES[1000:]), model.learn(SERIES[1000:]))
