@@ -6,12 +6,15 @@ Away from a board it runs the gateware on a simulated one, which needs Verilator
 import json
 import os
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from ..backends import BACKENDS
 from ..errors import BackendError, HardwareError
 from .outputs import check_outputs
 
-SAMPLES = 5_000
+SAMPLES = 50_000
+# The textbook filter starts from nothing, so all that the plot shows is learned in the core.
+FILTER: dict[str, Any] = {"taps": 7, "gamma": 2.0, "eta": 0.5, "mu0": 0.73, "preprocess": None}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,7 +39,7 @@ def main(args: Namespace) -> int:
     backend = args.backend or ("fpga" if detect() else "sim")
     series = mackey_glass(SAMPLES)
     try:
-        result = run(series, backend=backend, core=args.core)
+        result = run(series, **FILTER, backend=backend, core=args.core)
     except BackendError as error:
         raise BackendError(
             f"{error}. Meanwhile, `pynq-kaf demo --backend emulator` needs nothing more"
@@ -44,7 +47,7 @@ def main(args: Namespace) -> int:
 
     checked = backend in ("sim", "fpga")
     if checked:
-        expected = run(series, backend="emulator", core=args.core)
+        expected = run(series, **FILTER, backend="emulator", core=args.core)
         for name, found, wanted in (
             ("predictions", result.predictions, expected.predictions),
             ("dictionary", result.model.dictionary_, expected.model.dictionary_),
