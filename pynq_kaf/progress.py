@@ -1,6 +1,7 @@
 """One progress bar for all long work."""
 
 import time
+import warnings
 from types import TracebackType
 from typing import Any
 
@@ -21,7 +22,9 @@ class Progress:
         if self._bar is not None:
             self._bar.update(count)
         elif time.monotonic() - self._start > QUIET_SECONDS:
-            from tqdm.auto import tqdm  # slow to import, and short work never needs it
+            with warnings.catch_warnings():  # a notebook without ipywidgets just gets a text bar
+                warnings.simplefilter("ignore")
+                from tqdm.auto import tqdm  # slow to import, and short work never needs it
 
             self._bar = tqdm(initial=self._done, unit_scale=True, leave=False, disable=None, **self._options)
 

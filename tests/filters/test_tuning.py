@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import pynq_kaf
-from benchmarks import filter_paper
 from pynq_kaf.cli import main
 from pynq_kaf.datasets import channel, mackey_glass
 
@@ -102,6 +101,11 @@ def test_the_command_prints_and_saves_the_best_model(tmp_path, capsys):
     assert f"--gamma {expected.gamma}" in capsys.readouterr().out
 
 
+@pytest.fixture
+def filter_paper():
+    return pytest.importorskip("benchmarks.filter_paper")
+
+
 def test_the_shipped_core_has_half_the_error_of_the_papers_design(shared):
     search = {"taps": 7, "preprocess": None, "trials": 1000, "backend": "emulator"}
     paper = {"core": pynq_kaf.FilterCore.paper(), "algorithm": "mdknlms", "delay": (8, 8)}
@@ -112,13 +116,13 @@ def test_the_shipped_core_has_half_the_error_of_the_papers_design(shared):
 @pytest.mark.parametrize(
     "algorithm, d, size, mse", [("knlms", 1, 87.3, 0.0149), ("dknlms-dg", 8, 80.3, 0.0423)]
 )
-def test_the_papers_baseline_rows_are_reproduced(shared, algorithm, d, size, mse):
+def test_the_papers_baseline_rows_are_reproduced(shared, filter_paper, algorithm, d, size, mse):
     found = filter_paper.validate(np.loadtxt(shared / "data/mg30.dat"), algorithm, d, filter_paper.BASELINE)
     assert found[0] == pytest.approx(size, rel=0.1)
     assert found[1] == pytest.approx(mse, rel=0.35)
 
 
-def test_the_papers_baseline_is_unstable_at_a_delay_of_32(shared):
+def test_the_papers_baseline_is_unstable_at_a_delay_of_32(shared, filter_paper):
     assert (
         filter_paper.validate(np.loadtxt(shared / "data/mg30.dat"), "dknlms", 32, filter_paper.BASELINE)[1]
         > 100
