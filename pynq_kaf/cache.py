@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -70,4 +71,7 @@ def _sources(core: Core) -> list[Path]:
     shell = _files("pynq_kaf.hw")
     others = tuple({package.parent.name for package in shell[0].parent.glob("*/__init__.py")} - {core.kind})
     descriptions = [path for path in _files("pynq_kaf.cores") if not path.name.startswith(others)]
-    return [*shell, *descriptions, *_files(type(core).__module__), *_files(core.gateware)]
+    datapath = _files(core.gateware)
+    imports = (re.findall(r"(?m)^from (pynq_kaf\.[\w.]+) import", path.read_text()) for path in datapath)
+    modules = sorted({type(core).__module__}.union(*imports))
+    return [*shell, *descriptions, *datapath, *(path for module in modules for path in _files(module))]

@@ -1,0 +1,52 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from pynq_kaf import sim
+from pynq_kaf.board import Link
+from pynq_kaf.cli import main
+from pynq_kaf.cores.boards import resolve_core
+from pynq_kaf.cores.filter import FilterCore
+from pynq_kaf.selftest import selftest
+
+pytestmark = [pytest.mark.board, pytest.mark.xdist_group("shipped filter core")]
+
+
+def test_both_shipped_cores_pass_on_the_simulated_board(capsys):
+    assert main(["selftest"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("values equal the emulator's") == 8
+    assert printed.endswith("Passed on the simulated board; no real board was used.\n")
+
+
+def test_one_wrong_bit_is_found_and_placed(monkeypatch):
+    def stream(link, packets, real=Link.stream):
+        def corrupted(packet):
+            def take(reply):
+                reply = reply.copy()
+                reply[300:301] ^= len(reply) == 501
+                return packet.take(reply)
+
+            return replace(packet, take=take)
+
+        real(link, map(corrupted, packets))
+
+    monkeypatch.setattr(Link, "stream", stream)
+    report = selftest(resolve_core(None, FilterCore), "sim", 500)
+    assert not report.passed
+    assert (
+        "FAIL feature vectors, no delay: 1 of 500 values of the predictions differ; the first is [300]"
+        in str(report)
+    )
+
+
+def test_a_fault_goes_into_the_report_and_the_other_checks_still_run(capsys):
+    with sim.inject("missing tlast"):
+        assert main(["selftest", "--core", "filter", "--json"]) == 1
+    (core,) = json.loads(capsys.readouterr().out)["cores"]
+    assert [check["passed"] for check in core["checks"]] == [True, False, True, True, True]
+    assert "timed out" in core["checks"][1]["detail"]
+
+    assert main(["selftest", "--backend", "fpga"]) == 1
+    assert "needs a Pynq-Z1 or an Ultra96" in capsys.readouterr().out
