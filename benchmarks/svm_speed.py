@@ -104,18 +104,18 @@ def compare(case: Case) -> list[float]:
         raise SystemExit(f"{case.name}: only {agreement:.1%} of the predictions agree with scikit-learn's")
     line, ratios = f"{case.name:<34}", []
     for theirs, one, two in (fits, predicts):
-        line += f"{1e3 * theirs:11.2f}{1e3 * one:9.3f}{theirs / one:7.1f}x{theirs / two:7.1f}x"
+        line += f"{1e3 * theirs:11.2f}{1e3 * one:9.3f}{theirs / one:8.1f}x{theirs / two:8.1f}x"
         ratios += [theirs / one, theirs / two]
     print(f"{line}{agreement:8.1%}", flush=True)
     return ratios
 
 
 def table(cases: Iterator[Case]) -> None:
-    columns = f"{'sklearn ms':>11}{'ours ms':>9}{'1 thr':>8}{'2 thr':>8}"
-    print(f"\n{'':<34}{'fit':^36}{'predict':^36}\n{'':<34}{columns * 2}{'agree':>8}")
+    columns = f"{'sklearn ms':>11}{'ours ms':>9}{'1 thr':>9}{'2 thr':>9}"
+    print(f"\n{'':<34}{'fit':^38}{'predict':^38}\n{'':<34}{columns * 2}{'agree':>8}")
     ratios = np.array([compare(case) for case in cases])
     for name, row in (("geometric mean", np.exp(np.log(ratios).mean(axis=0))), ("least", ratios.min(axis=0))):
-        print(f"{name:<34}" + "".join(f"{'':20}{one:7.1f}x{two:7.1f}x" for one, two in row.reshape(2, 2)))
+        print(f"{name:<34}" + "".join(f"{'':20}{one:8.1f}x{two:8.1f}x" for one, two in row.reshape(2, 2)))
 
 
 def qp_peers(P: np.ndarray, q: np.ndarray, equality: bool) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
@@ -176,7 +176,8 @@ def qp_table(quick: bool) -> None:
                 if objective > x @ (P @ x / 2 + q) + 1e-5 * abs(objective):
                     raise SystemExit(f"{name} found a lower objective than {objective}")
                 line += f"  {name} {best_time(peer) / seconds:.2f}x"
-            print(line, flush=True)
+            unchecked = best_time(partial(solve, check_convex=False), 3)
+            print(f"{line}  ({1e3 * unchecked:.3f} ms without the convexity check)", flush=True)
 
 
 def fit_growth(rows: int, features: int, cache_size: int) -> float:

@@ -37,7 +37,7 @@ class CpuSolver(Solver):
         cap = settings.max_iter
         if cap is None:
             cap = max(LEAST_CAP, CAP_PER_VARIABLE * len(problem.rows))
-        cache_bytes = min(settings.cache_bytes, sys.maxsize)
+        cap, cache_bytes = min(cap, 2**62), min(settings.cache_bytes, sys.maxsize)
         options = (
             settings.tol,
             cap,

@@ -76,10 +76,9 @@ class SVC(SupportVectorMachine):
         present = counts > 0
         classes, counts = classes[present], counts[present]
         if len(classes) < 2:
-            raise ValueError(
-                f"y has {'only one class' if len(classes) else 'no class'} with a weight above 0, "
-                f"{classes.tolist()}; a classifier needs rows from at least two"
-            )
+            found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
+            weighted = "" if present.all() else ", with a weight above 0"
+            raise ValueError(f"y has {found}{weighted}; a classifier needs rows from at least two")
         coef = np.zeros((len(classes) - 1, len(order)))
         with fit:
             for places, others, signs, edges in _pairs(counts):

@@ -67,6 +67,10 @@ def as_column(y: Any, rows: int, numeric: bool) -> np.ndarray:
     if y is None:
         raise ValueError("an SVM requires y to be passed, but the target y is None")
     column = as_numbers(y, "y").astype(np.float64, copy=False) if numeric else np.asarray(y)
+    if column.dtype.kind == "U" and isinstance(y, list | tuple):
+        items = np.array(y, object)
+        if not all(isinstance(item, str) for item in items.flat):  # NumPy would turn a NaN into "nan"
+            column = items
     if column.shape == (rows, 1):
         warn(
             DataConversionWarning, "A column-vector y was passed when a 1d array was expected: use y.ravel()"

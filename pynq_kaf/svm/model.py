@@ -70,7 +70,7 @@ class SupportVectorMachine(Estimator):
 
     def _begin(self) -> Fit:
         number("C", self.C, above=0)
-        max_iter = whole("max_iter", self.max_iter, -1, 2**62)
+        max_iter = whole("max_iter", self.max_iter, -1)
         settings = Settings(
             number("tol", self.tol, above=0),
             None if max_iter < 0 else max_iter,

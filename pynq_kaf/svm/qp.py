@@ -40,6 +40,7 @@ def solve_qp(
     b: Any = None,
     tol: float = 1e-6,
     max_iter: int | None = None,
+    check_convex: bool = True,
     threads: int | None = None,
     backend: str = "auto",
     core: Any = None,
@@ -47,9 +48,12 @@ def solve_qp(
     """Minimise x'Px / 2 + q'x, with lb <= x <= ub and, if A is given, A.x = b.
 
     P is symmetric and positive semidefinite. A bound may be one number, or infinite. A is one row with no
-    zero in it. `tol` is the KKT gap at which to stop, as a share of the starting gradient.
+    zero in it. `tol` is the KKT gap at which to stop, as a share of the starting gradient. The check that
+    P is convex takes most of the time of a large problem, and check_convex=False skips it.
     """
-    P = _as_convex(P)
+    P = _as_symmetric(P)
+    if check_convex:
+        _check_convex(P)
     q, lb, ub = check_finite(_vector(q, "q", len(P)), "q"), *_box(lb, ub, len(P))
     units, total = _equality(A, b, P)
 
@@ -59,7 +63,7 @@ def solve_qp(
     lower, upper = np.sort([lb * units, ub * units], axis=0)
     u = _feasible_point(lower, upper, total)
     slope = max(np.abs(linear).max(), np.abs(matrix @ u).max()) or 1.0
-    cap = None if max_iter is None else whole("max_iter", max_iter, 0, 2**62)
+    cap = None if max_iter is None else whole("max_iter", max_iter, 0)
     threads = None if threads is None else whole("threads", threads, 1, 1024)
     fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap), REMEDY)
     with fit:
@@ -120,11 +124,15 @@ def _solve_in_box(
     return np.where(moved == width[:size], high, np.minimum(low + moved, high))
 
 
-def _as_convex(P: Any) -> np.ndarray:
+def _as_symmetric(P: Any) -> np.ndarray:
     P = np.ascontiguousarray(as_numbers(P.toarray() if hasattr(P, "toarray") else P, "P"), np.float64)
     if not P.size:
         raise ValueError("P is empty; give at least one variable")
     check_symmetric(check_finite(P, "P"), "P")
+    return P
+
+
+def _check_convex(P: np.ndarray) -> None:
     shifted, diagonal = P.copy(), np.abs(P.diagonal())
     shifted.flat[:: len(P) + 1] += CONVEXITY_SLACK * (diagonal + 1e-6 * diagonal.max()) + 1e-300
     try:
@@ -134,7 +142,6 @@ def _as_convex(P: Any) -> np.ndarray:
             "P is not positive semidefinite, so the problem is not convex; if rounding is the cause, add a "
             "small multiple of the identity"
         ) from None
-    return P
 
 
 def _vector(values: Any, name: str, size: int) -> np.ndarray:

@@ -184,7 +184,8 @@ def test_every_form_of_a_table_gives_one_model():
     [
         ({}, [[0], [np.nan]], [0, 1], r"X\[1, 0\] is NaN"),
         ({}, [[0], [1]], ["a", None], r"y\[1\] is None"),
-        ({}, [[0], [1]], [3, 3], r"only one class.*\[3\]"),
+        ({}, [[0], [1]], [3, 3], "only one class, 3;"),
+        ({}, [[0], [1], [2]], ["a", "b", np.nan], r"y\[2\] is nan"),
         ({}, [0, 1], [0, 1], "Reshape your data"),
         ({}, [[0], [1]], [0, 1, 1], "X has 2 rows"),
         ({}, [[0], [1], [2]], [0.1, 0.2, 0.3], "use SVR"),

@@ -65,6 +65,10 @@ def test_a_minimum_far_away(bound):
     assert_allclose(result.x, [-1e6, 1e6], rtol=1e-5)
 
 
+def test_the_convexity_check_can_be_skipped():
+    assert solve_qp([[-1]], [0.1], lb=-1, ub=1, check_convex=False).x.tolist() == [-1]
+
+
 def test_a_minimum_variance_portfolio():
     result = solve_qp(np.diag([1e-8, 2e-8, 4e-8]), 0, lb=0, A=[[1, 1, 1]], b=[1])
     assert_allclose(result.x, [4 / 7, 2 / 7, 1 / 7], atol=1e-5)
