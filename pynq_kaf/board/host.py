@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from pathlib import Path
-from threading import RLock
+from threading import Lock, RLock
 from typing import TYPE_CHECKING, Any
 
 from ..cores.base import Core
@@ -12,6 +12,8 @@ from .buffers import BufferPool
 
 if TYPE_CHECKING:
     from .link import Link
+
+pynq_globals = Lock()  # pynq has one active device and one clock driver, which a simulation borrows
 
 
 class Host(ABC):

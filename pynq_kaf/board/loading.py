@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from pynq_kaf.overlays.design import block_design
@@ -11,12 +10,10 @@ from pynq_kaf.overlays.design import block_design
 from ..cores.base import Core
 from ..errors import BackendError, HardwareError
 from .bitstreams import check_pair, how_to_build
-from .host import Host
+from .host import Host, pynq_globals
 
 CLOCK_TOLERANCE = 1.001  # Vivado and pynq round the same frequency differently
 MAX_DIVISOR = 63
-
-_pynq_globals = Lock()  # pynq has one active device and one clock driver for all threads
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Loaded:
 def load(host: Host, core: Core) -> Loaded:
     import pynq
 
-    with _pynq_globals, host.loading(core) as bitstream:
+    with pynq_globals, host.loading(core) as bitstream:
         check_pair(bitstream, how_to_build(core))
         try:
             overlay = pynq.Overlay(str(bitstream), download=False, device=host.device)

@@ -134,9 +134,8 @@ class Mover:
         self._receive.wait()  # returns at once, having invalidated the cache
         words = self._receive.transferred // 4
         self._words_received = (self._words_received + words) % 2**32
-        if words != packet.reply_words and (
-            packet.exact or self._read_core("beats_out") != self._words_received
-        ):
+        short = words != packet.reply_words
+        if short and (packet.exact or self._read_core("beats_out") != self._words_received):
             raise self._failure(f"the reply ended early, after {words:,} of {packet.reply_words:,} words")
         counters.packets += 1
         counters.bytes_sent += transfer.padded_bytes
@@ -154,7 +153,8 @@ class Mover:
         """Wait while beats move, or while the core says that it is busy and is within `packet.cycles`."""
         host, read = self._host, self._mmio.read
         began = checked = moved = host.now()
-        beats = cycles = None
+        allowance = 2 * packet.cycles / (self._loaded.clock_mhz * 1e6)
+        counts: list[int] = []
         while True:
             now = host.now()  # before the reads, in case this process is paused between them
             self._require_loaded()
@@ -166,18 +166,13 @@ class Mover:
             if received & sent & dma.IDLE:
                 return
             if now - checked > host.patience:
-                before, busy_before, checked = beats, cycles, now
-                beats, cycles = (
-                    (self._read_core("beats_in"), self._read_core("beats_out")),
-                    self._read_core("cycles"),
-                )
-                if beats != before:
+                before, checked = counts, now
+                counts = [self._read_core(name) for name in ("beats_in", "beats_out", "cycles")]
+                if counts[:2] != before[:2]:
                     moved = now
                 elif received & dma.IDLE:
                     raise self._failure("the reply ended early, before the core had taken all its input")
-                elif (
-                    cycles == busy_before or (now - moved) * self._loaded.clock_mhz * 1e6 > 2 * packet.cycles
-                ):
+                elif counts == before or now - moved > allowance:
                     raise self._failure("the transfer timed out")
             if now - began > SPIN_SECONDS:
                 host.sleep(min((now - began) / 32, SPIN_SECONDS))

@@ -88,7 +88,7 @@ def _averaged(sensors: dict[str, Any], during: Callable[[], Any]) -> tuple[np.nd
     done = Event()
 
     def sample() -> np.ndarray:
-        readings = []
+        readings: list[list[float]] = []
         while not done.wait(SAMPLE_SECONDS) or not readings:
             readings.append([sensor.value for sensor in sensors.values()])
         return np.mean(readings, axis=0)

@@ -11,7 +11,7 @@ from ..cores.base import Core
 from ..cores.boards import BOARDS, Board
 from ..errors import BackendError, HardwareError
 from .bitstreams import bitstream_path
-from .host import Host
+from .host import Host, pynq_globals
 
 BOARD_NODE = "/proc/device-tree/chosen/pynq_board"
 LOCK_FILE = "/run/pynq_kaf.lock"
@@ -45,7 +45,8 @@ class ZynqHost(Host):
             )
         import pynq
 
-        super().__init__(board, pynq.Device.active_device)
+        with pynq_globals:
+            super().__init__(board, pynq.Device.active_device)
         self._state_folder = pynq.pl_server.global_state.STATE_DIR
 
     def now(self) -> float:

@@ -87,6 +87,13 @@ def test_filling_overlaps_sending_and_false_stops_the_stream(link):
     assert link.read("beats_out") == 3
 
 
+def test_the_buffers_in_flight_are_not_the_ones_being_filled_or_emptied(link):
+    sent, received = [], []
+    link.stream([Packet(8, sent.append, 1, received.append)] * 3)
+    for first, second, third in (sent, received):
+        assert np.shares_memory(first, third) and not np.shares_memory(first, second)
+
+
 def test_registers_keep_their_width_and_sign_through_a_reset(link):
     link.write(offset=np.int16(-2048), wide=2**40 - 3)
     link.exchange(beats(3), 3)

@@ -24,6 +24,7 @@ from pynq_kaf.sim.verilator import library_file
 
 pytestmark = pytest.mark.board
 ULTRA96 = LoopbackCore(board="ultra96")
+AMD_HWH = Path(pynqmetadata.__file__).parent / "tests/hwhs/resizer.hwh"
 
 
 @pytest.fixture
@@ -153,10 +154,24 @@ def test_a_wrong_hwh_is_refused_before_anything_is_loaded(hwh, old, new, message
     if old:
         edit(hwh, old, new)
     else:
-        shutil.copy(Path(pynqmetadata.__file__).parent / "tests/hwhs/resizer.hwh", hwh)
+        shutil.copy(AMD_HWH, hwh)
     with pytest.raises(BackendError, match=f"{message}.*pynq-kaf build"):
         call()
     assert pynq.Device.active_device.fabric is None
+
+
+def test_a_hwh_that_vivado_wrote_loads_once_its_blocks_have_our_names(hwh):
+    shutil.copy(AMD_HWH, hwh)
+    for old, new in {
+        "axi_dma_0": "dma",
+        "processing_system7_0": "ps",
+        "resize_accel_0": "core",
+        "xilinx.com:hls:resize_accel:1.0": "xilinx.com:module_ref:kaf_loopback:1.0",
+    }.items():
+        edit(hwh, old, new)
+    assert call() is None
+    with connect("fpga", CORE) as link:
+        assert (link.clock_mhz, link.vivado) == (100, "2019.2")
 
 
 def test_a_bitstream_of_other_sizes_is_refused(hwh):
