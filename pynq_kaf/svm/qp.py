@@ -67,7 +67,7 @@ def solve_qp(
     threads = None if threads is None else whole("threads", threads, 1, 1024)
     fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap), REMEDY)
     with fit:
-        natural_step = max(slope / (matrix.diagonal().max() or slope), np.abs(u).max())
+        natural_step = max(slope / (np.abs(matrix.diagonal()).max() or slope), np.abs(u).max(), 1e-300)
         reach = REACH * natural_step
         while True:
             low, high = np.maximum(lower, u - reach), np.minimum(upper, u + reach)

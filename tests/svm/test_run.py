@@ -21,14 +21,14 @@ X, Y = pynq_kaf.datasets.wdbc()
 
 @given(
     st.lists(st.integers(1, 60), min_size=1, max_size=6).filter(lambda sizes: max(sizes) > 1),
-    st.floats(0.05, 0.5),
+    st.floats(0.05, 0.95),
 )
 def test_the_split_is_stratified_and_keeps_every_class(sizes, share):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     train, test = split(groups, share, seed=0)
     assert sorted([*train, *test]) == list(range(len(groups))) and len(test)
     assert set(groups[train]) == set(groups)
-    if min(sizes) > 9:
+    if min(sizes) > 9 and share < 0.8:
         assert np.abs(np.bincount(groups[test], minlength=len(sizes)) - share * np.array(sizes)).max() < 2.5
 
 
