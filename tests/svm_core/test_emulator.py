@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from svm_core_cases import gram
 
-from pynq_kaf.cores.svm import OUT_OF_RANGE, Outcome, SvmCore
+from pynq_kaf.cores.svm import OUT_OF_RANGE, SvmCore
 from pynq_kaf.svm.core.device import KernelCodes
 from pynq_kaf.svm.core.emulator import Emulator
 from pynq_kaf.svm.solver import Kernel
@@ -79,13 +79,6 @@ def test_a_step_is_near_the_gap_over_the_curvature(gap, diagonal):
     assert device.positions()[1] == middle - step
     changes = [rounded(step * diagonal, 33), rounded(-step * diagonal, 33)]
     assert device.gradients().tolist() == [gap - changes[0], -changes[1]]
-
-
-def test_a_gradient_past_its_range_stops_the_run():
-    device = Emulator(SvmCore())
-    device.load_matrix(np.array([[9, 9, KERNEL_ONE], [9, 9, 0], [KERNEL_ONE, 0, 9]]))
-    device.load_state(np.array([0, 1 << 60, 0]), np.array([1 << 60, 1 << 60, 0]), np.array([1 << 32, 0, 0]))
-    assert device.train(0, 10, False)[:2] == (Outcome.OVERFLOW, 1)
 
 
 def test_every_instruction_set_gives_the_same_bits():

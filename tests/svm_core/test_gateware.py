@@ -89,6 +89,25 @@ def test_a_step_below_one_code_stalls(core):
     assert on_both(core, script, 0) == [(Outcome.STALLED, 0, 6)]
 
 
+@pytest.mark.parametrize("bits", [48, 55, 62])
+def test_a_change_that_wraps_to_nothing_is_still_an_overflow(bits):
+    def script(device, rng):
+        step = 1 << bits
+        device.load_matrix(np.array([[9, 9, 2 * ONE], [9, 9, 0], [2 * ONE, 0, 9]]))
+        device.load_state(np.array([0, step, 0]), np.array([step, step, 0]), np.array([ONE, 0, 0]))
+        yield device.train(0, 10, False)[:2]
+
+    assert on_both(SMALL_CORES[1], script, 0) == [(Outcome.OVERFLOW, 1)]
+
+
+def test_decisions_wait_for_a_slow_receiver():
+    rows = np.arange(500, dtype=np.int32)[:, None]
+    with sim.stalls(idle=0, stall=0.9, seed=1), open_device("sim", SMALL_CORES[1]) as device:
+        device.load_samples(KernelCodes(0, 1, 33, 0), np.array([[3]], np.int32))
+        device.load_coefficients(np.array([2 * ONE]))
+        np.testing.assert_array_equal(device.decide(rows, 5), 3 * rows[:, 0] + 5)
+
+
 @on_each_core
 def test_deciding(core):
     def script(device, rng):

@@ -115,6 +115,13 @@ def test_rows_far_outside_the_training_range_are_right_and_change_no_others(kern
     assert (decide(SHIPPED, problem, solution, X[:9]).values == found.values[:9]).all()
 
 
+def test_a_row_that_saturates_the_kernel_is_decided_at_a_wider_scale():
+    vectors = np.vstack([np.eye(16), np.full(16, 0.25)])
+    coef, kernel, rows = np.append(np.ones(16), -16), Kernel("poly", 1.0, 0.0, 2), np.full((1, 16), 1.5)
+    found = SHIPPED.decide(Machines(kernel, vectors, coef[None], np.zeros(1)), rows)
+    assert (found.values, found.host_rows) == (pytest.approx(16 * 1.5**2 - 16 * 6**2, rel=1e-5), 0)
+
+
 def test_coefficients_that_cancel_go_to_the_host():
     vectors = np.array([[0.0], [1], [1 + 1e-7], [-1]])
     coef, kernel = np.array([1, 1e7, -1e7, -1]), Kernel("rbf", 0.7)
