@@ -18,7 +18,8 @@ static bool grow(svm_block *block) {
     size_t count = sizeof arrays / sizeof *arrays, length = block->padded;
     size_t packed = block->space->kernel.kind == KAF_SVM_PRECOMPUTED ? 0 : block->space->features + 1;
     free(block->coef);
-    double *next = block->coef = svm_team_alloc(block->team, length + MIN(length, MOST_ROWS), (count + 3 + packed) * sizeof *next);
+    size_t per_variable = (count + 3 + packed) * sizeof(double);
+    double *next = block->coef = svm_team_alloc(block->team, length + MIN(length, MOST_ROWS), per_variable);
     if (!next) return false;
     for (size_t a = 0; a < count; a++, next += length) *arrays[a] = next;
     block->rows = (int64_t *)next;
@@ -69,7 +70,8 @@ static void fill(svm_block *block, const size_t *variables, size_t count) {
     const svm_space *space = block->space;
     size_t size = block->samples.count;
     int64_t rows[MOST_ROWS];
-    fill_job job = {block, {block->samples.matrix, rows, count}, block->vectors, block->cache + block->next_slot * block->stride};
+    fill_job job = {block, {block->samples.matrix, rows, count}, block->vectors,
+                    block->cache + block->next_slot * block->stride};
     for (size_t v = 0; v < count; v++, block->next_slot++) {
         int32_t *owner = block->owner + block->next_slot;
         if (*owner >= 0) block->cached[*owner] = NULL;
@@ -82,12 +84,14 @@ static void fill(svm_block *block, const size_t *variables, size_t count) {
             for (size_t s = 0; s < size; s++) job.out[v * block->stride + s] = row[block->rows[s]];
         }
     } else {
-        ISA_PICK(svm_kernels)->pack_vectors(space, job.owners, block->vectors);
+        svm_kernel_code *code = ISA_PICK(svm_kernels);
+        code->pack_vectors(space, job.owners, block->vectors);
         double cycles = svm_value_cycles(space) * count * size;
-        if (count == 1) ISA_PICK(svm_kernels)->values(space, block->panels, size, block->vectors, 1, job.out, block->stride);
+        if (count == 1) code->values(space, block->panels, size, block->vectors, 1, job.out, block->stride);
         else svm_team_run(block->team, fill_columns, &job, (size + TASK_COLUMNS - 1) / TASK_COLUMNS, cycles);
     }
-    for (size_t v = 0; v < count; v++) memset(job.out + v * block->stride + size, 0, (block->padded - size) * sizeof(double));
+    for (size_t v = 0; v < count; v++)
+        memset(job.out + v * block->stride + size, 0, (block->padded - size) * sizeof(double));
 }
 
 /* Positive if the variable wants to move. */

@@ -43,7 +43,8 @@ static void sum_panel(const sum_job *job, const double *panel, size_t samples, d
             count = MIN(STRIP, end - first);
             code->values(job->space, panel, samples, m->vectors + first * (m->features + 1), count, values, PANEL);
             for (size_t r = 0; r < coef_rows; r++) {
-                size_t machine = !m->classes ? r : r < own ? pair_index(r, own, m->classes) : pair_index(own, r + 1, m->classes);
+                size_t other = r + (r >= own);
+                size_t machine = m->classes ? pair_index(MIN(own, other), MAX(own, other), m->classes) : r;
                 code->accumulate(values, samples, m->coef + r * m->size + first, count, sums + machine * PANEL);
             }
         }
@@ -131,7 +132,8 @@ kaf_svm_model *kaf_svm_model_new(const kaf_svm_machines *machines) {
     model->space = (svm_space){machines->kernel, features, .centre = model->storage};
     svm_samples vectors = {machines->vectors, NULL, machines->size};
     /* Moving the origin would change a linear kernel's values, so it gets no centre. */
-    ISA_PICK(svm_kernels)->survey(&model->space, machines->kernel.kind == KAF_SVM_RBF ? vectors : (svm_samples){0}, NULL);
+    svm_samples surveyed = machines->kernel.kind == KAF_SVM_RBF ? vectors : (svm_samples){0};
+    ISA_PICK(svm_kernels)->survey(&model->space, surveyed, NULL);
     ISA_PICK(svm_kernels)->pack_vectors(&model->space, vectors, model->storage + features);
     return model;
 }

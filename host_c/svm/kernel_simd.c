@@ -58,10 +58,11 @@ static void survey(svm_space *space, svm_samples samples, double *diagonal) {
         const double *x = svm_sample(space, samples, s);
         double norm = kernel.kind == KAF_SVM_PRECOMPUTED ? x[samples.rows[s]] : centred_dot(space, x, NULL);
         if (kernel.kind == KAF_SVM_RBF && !(kernel.gamma * norm <= PRODUCT_FORM_LIMIT)) space->by_difference = true;
+        double inner = kernel.gamma * norm + kernel.coef0;
         if (diagonal)
             diagonal[s] = kernel.kind == KAF_SVM_RBF       ? 1
-                          : kernel.kind == KAF_SVM_POLY    ? __builtin_powi(kernel.gamma * norm + kernel.coef0, kernel.degree)
-                          : kernel.kind == KAF_SVM_SIGMOID ? tanh(kernel.gamma * norm + kernel.coef0)
+                          : kernel.kind == KAF_SVM_POLY    ? __builtin_powi(inner, kernel.degree)
+                          : kernel.kind == KAF_SVM_SIGMOID ? tanh(inner)
                                                            : norm;
     }
 }

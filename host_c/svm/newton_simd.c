@@ -85,7 +85,8 @@ static void drop(newton *n, size_t gone) {
         double inverse = 1 / sqrt(row[a] * row[a] + spare[a] * spare[a]);
         double cosine = row[a] * inverse, sine = spare[a] * inverse;
         for (size_t b = round_down(a); b < n->size; b += LANES_64) {
-            vf64 upper = vload(row + b), lower = vselect(vlanes_i64() + (int64_t)b >= (int64_t)a, vload(spare + b), (vf64){0});
+            vf64 upper = vload(row + b);
+            vf64 lower = vselect(vlanes_i64() + (int64_t)b >= (int64_t)a, vload(spare + b), (vf64){0});
             vstore(row + b, cosine * upper + sine * lower);
             vstore(spare + b, cosine * lower - sine * upper);
         }
@@ -181,7 +182,8 @@ bool ISA_NAME(svm_newton)(svm_block *block) {
     if (!block->newton_leads && block->smo_cycles < 2 * factor_cycles(count) + commit_cycles) return false;
 
     newton n = {block, count - 1, .stride = round_down(count) + STRETCH + LANES_64, .cycles = commit_cycles};
-    if (!(n.factor = svm_team_alloc(block->team, (n.size + 4) * n.stride + block->padded, sizeof(double)))) return false;
+    n.factor = svm_team_alloc(block->team, (n.size + 4) * n.stride + block->padded, sizeof(double));
+    if (!n.factor) return false;
     n.ridge = n.factor + n.size * n.stride;
     n.slope = n.ridge + n.stride;
     n.step = n.slope + n.stride;

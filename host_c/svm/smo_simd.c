@@ -13,12 +13,13 @@ typedef struct {
     size_t rising, falling; /* the largest descent that can rise, and the smallest that can fall */
 } violators;
 
-INLINE int64_t index_mask(const svm_block *block) { return (INT64_C(2) << (31 - __builtin_clz(block->padded - 1))) - 1; }
+INLINE int64_t index_mask(const svm_block *block) { return UINT32_MAX >> __builtin_clz(block->padded - 1); }
 
 INLINE vf64 tagged(vf64 key, vi64 index, int64_t mask) { return (vf64)(((vi64)key & ~mask) | index); }
 
 INLINE size_t best_index(const svm_block *block, vf64 keys) {
-    UNROLL for (int step = 1; step < LANES_64; step *= 2) keys = vmax(keys, __builtin_shuffle(keys, vlanes_i64() ^ step));
+    UNROLL for (int step = 1; step < LANES_64; step *= 2)
+        keys = vmax(keys, __builtin_shuffle(keys, vlanes_i64() ^ step));
     size_t index = ((vi64)keys)[0] & index_mask(block);
     return MIN(index, block->samples.count - 1);
 }

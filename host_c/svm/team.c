@@ -93,7 +93,8 @@ void svm_team_run(svm_team *team, svm_task *task, void *context, size_t count, d
     take_tasks(team);
     while (team->running) {
         int64_t until = now(CLOCK_REALTIME) + POLL_NANOSECONDS;
-        pthread_cond_timedwait(&team->finished, &team->lock, &(struct timespec){until / 1000000000, until % 1000000000});
+        struct timespec deadline = {until / 1000000000, until % 1000000000};
+        pthread_cond_timedwait(&team->finished, &team->lock, &deadline);
         pthread_mutex_unlock(&team->lock);
         svm_team_stopped(team, 0);
         pthread_mutex_lock(&team->lock);

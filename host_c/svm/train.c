@@ -150,7 +150,9 @@ static void recompute_descents(svm_trainer *t, svm_set all) {
     propagate(t, all, NULL, all);
 }
 
-static svm_samples all_samples(const svm_trainer *t) { return (svm_samples){t->problem.samples, t->problem.rows, t->size}; }
+static svm_samples all_samples(const svm_trainer *t) {
+    return (svm_samples){t->problem.samples, t->problem.rows, t->size};
+}
 
 /* The mean descent of the free variables. With none, any value between the extremes is optimal. */
 static double find_bias(svm_trainer *t, svm_extremes e) {
@@ -207,11 +209,12 @@ static void train_part(void *context, size_t part) {
     if (!memory) return;
     svm_set all = {(uint32_t *)(memory + 6 * size), size};
     svm_trainer t = {p, job->settings, job->team, {p.kernel, p.features, .centre = memory + 7 * size},
-                 .block = {job->team, &t.space, {.matrix = p.samples}, .cache_bytes = job->cache_bytes},
-                 .size = size, .block_size = p.kernel.kind == KAF_SVM_LINEAR ? LINEAR_BLOCK : KERNEL_BLOCK, .descent = memory, .diagonal = memory + size,
-                 .change = memory + 2 * size, .sums = memory + 3 * size,
-                 .source_rows = (int64_t *)(memory + 4 * size), .target_rows = (int64_t *)(memory + 5 * size),
-                 .chosen = memset(all.members + size, 0, 2 * size)};
+                     .block = {job->team, &t.space, {.matrix = p.samples}, .cache_bytes = job->cache_bytes},
+                     .size = size, .block_size = p.kernel.kind == KAF_SVM_LINEAR ? LINEAR_BLOCK : KERNEL_BLOCK,
+                     .descent = memory, .diagonal = memory + size,
+                     .change = memory + 2 * size, .sums = memory + 3 * size,
+                     .source_rows = (int64_t *)(memory + 4 * size), .target_rows = (int64_t *)(memory + 5 * size),
+                     .chosen = memset(all.members + size, 0, 2 * size)};
     t.recent = t.chosen + size;
     job->solutions[part] = train(&t, all);
     svm_block_free(&t.block);

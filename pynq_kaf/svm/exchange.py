@@ -1,5 +1,6 @@
 """Fitted models in and out: from a model file or scikit-learn, and to LIBSVM's text format."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backends import BACKENDS
 from ..checks import number, one_of, whole
 from ..files.atomic import replacing
 from .cpu import KINDS
@@ -14,6 +16,7 @@ from .estimators import SVC
 from .model import MAX_DEGREE, Model, SupportVectorMachine
 from .solver import Kernel
 
+RECORD = {"n_iter_", "fit_status_", "gap_", "cycles_", "backend_", "solved_by_"}  # of how a fit went
 LIBSVM_KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 
 
@@ -24,6 +27,10 @@ def restore(cls: type[Model], saved: dict[str, Any], backend: str | None, core: 
 
         params["core"] = SvmCore(**params["core"])
     model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
+    one_of("backend", model.backend, ("auto", *BACKENDS))
+    one_of("kernel", model.kernel, KINDS)
+    model._settings()
+    model._threads()
     return _adopt_checked(model, Kernel(*saved["kernel"]), saved["bias"], saved["fitted"])
 
 
@@ -63,7 +70,7 @@ def import_sklearn(model: Model, source: Any) -> Model:
 
 
 def _adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, Any]) -> Model:
-    """The C library trusts a model's sizes, so those from outside are checked."""
+    """The C library trusts a model's sizes, so one from outside is checked."""
     kernel = Kernel(
         one_of("kernel", kernel.kind, KINDS),
         number("gamma", kernel.gamma),
@@ -89,6 +96,20 @@ def _adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, An
     whole_counts = counts.dtype.kind == "i" and counts.shape == (classes,) and counts.min() >= 0
     if not whole_counts or sum(counts.tolist()) != size:
         raise ValueError(f"its n_support_ does not share {size} support vectors among {classes} groups")
+    rows = features if kernel.kind == "precomputed" else math.inf
+    if support.dtype.kind != "i" or support.ndim != 1 or not ((support >= 0) & (support < rows)).all():
+        raise ValueError("its support_ is not a list of training rows")
+    if fitted["scale_"] is not None and fitted["scale_"].min() <= 0:
+        raise ValueError("its scale_ is not positive")
+    if isinstance(model, SVC) and (classes < 2 or fitted["classes_"].ndim != 1):
+        raise ValueError("its classes_ is not a list of two labels or more")
+    if (
+        "feature_names_in_" in fitted
+        and [isinstance(name, str) for name in fitted["feature_names_in_"]] != [True] * features
+    ):
+        raise ValueError(f"its feature_names_in_ is not a list of {features} names")
+    if absent := sorted(RECORD - fitted.keys()):
+        raise ValueError(f"it lacks {absent[0]}")
     model._adopt(kernel, fitted.pop("intercept_"), fitted)
     return model
 

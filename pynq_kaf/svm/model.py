@@ -68,17 +68,19 @@ class SupportVectorMachine(Estimator):
     def _threads(self) -> int | None:
         return None if self.threads is None else whole("threads", self.threads, 1, 1024)
 
-    def _begin(self) -> Fit:
+    def _settings(self) -> Settings:
         number("C", self.C, above=0)
         max_iter = whole("max_iter", self.max_iter, -1)
-        settings = Settings(
+        return Settings(
             number("tol", self.tol, above=0),
             None if max_iter < 0 else max_iter,
             bool(self.second_order),
             bool(self.shrinking),
             int(number("cache_size", self.cache_size, above=0) * 2**20),
         )
-        return Fit(self.backend, self.core, self._threads(), settings, REMEDY, self._quiet)
+
+    def _begin(self) -> Fit:
+        return Fit(self.backend, self.core, self._threads(), self._settings(), REMEDY, self._quiet)
 
     def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
         """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""

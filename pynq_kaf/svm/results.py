@@ -54,7 +54,8 @@ class SvmResult(Result):
             f"trained on {len(self.train_rows):,} rows and tested on {tested}"
         )
 
-    def _parameters(self) -> dict[str, Any]:
+    @property
+    def params(self) -> dict[str, Any]:
         kernel = self.model._machines.kernel
         used = {"poly": ("gamma", "coef0", "degree"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
         return {
@@ -66,9 +67,7 @@ class SvmResult(Result):
 
     def _report(self) -> list[tuple[str, str]]:
         model = self.model
-        settings = (
-            f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in self._parameters().items()
-        )
+        settings = (f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in self.params.items())
         outcome = "NOT CONVERGED" if model.fit_status_ else "converged"
         effort = f"{np.sum(model.n_iter_):,} iterations, KKT gap {model.gap_:.2g}"
         lines = [
@@ -98,7 +97,7 @@ class SvmResult(Result):
     def _figures(self) -> dict[str, Any]:
         return {
             "algorithm": type(self.model).__name__.lower(),
-            "parameters": self._parameters(),
+            "params": self.params,
             "train_rows": len(self.train_rows),
             "test_rows": len(self.test_rows),
             "held_out": self.held_out,

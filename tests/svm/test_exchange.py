@@ -46,6 +46,9 @@ def test_saving_and_pickling_change_nothing(model, y, tmp_path):
     ("name", "damage"),
     [
         ("n_support_", lambda counts: counts + 1),
+        ("support_", lambda rows: rows + 0.5),
+        ("classes_", lambda labels: labels[:, None]),
+        ("threads", lambda _: "two"),
         ("dual_coef_", lambda coef: coef[:1]),
         ("support_vectors_", lambda vectors: vectors[:, 1:]),
         ("support_vectors_", lambda vectors: vectors * np.nan),
