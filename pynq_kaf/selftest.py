@@ -54,7 +54,9 @@ def _filter_cases(core: FilterCore, samples: int) -> Iterator[tuple[str, Case]]:
 
     def learn(data: tuple[np.ndarray, ...], options: dict[str, Any], backend: str) -> Outputs:
         # So high a threshold fills every entry.
-        given = {"gamma": 12 / taps, "mu0": 0.98, "eta": 0.02, "preprocess": None}
+        given: dict[str, Any] = {"gamma": 12 / taps, "mu0": 0.98, "eta": 0.02, "preprocess": None}
+        if core.max_delay < core.full_rate_delay and "variant" not in options:
+            given |= {"variant": "dknlms", "delay": core.max_delay}
         model = KNLMS(**{**given, **options}, backend=backend, core=core)
         return {
             "predictions": model.learn(*data),
