@@ -20,6 +20,7 @@ demo: $(VENV)/.sim native
 test: $(VENV)/.dev native
 	$(call apt,$(TEST_PACKAGES))
 	$(BIN)/python -m pytest -n auto --dist loadgroup
+	for isa in avx2 sse2; do PYNQ_KAF_ISA=$$isa $(BIN)/python -m pytest -q tests/filter_engines tests/svm/test_cpu_solver.py || exit; done
 
 # The C library alone: every instruction set, the sanitizers, and both ARM builds under QEMU.
 test-c:

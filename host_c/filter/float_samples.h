@@ -58,7 +58,7 @@ INLINE number largest_magnitude(const number *values, int first, int end) {
 static int first_divergence(kaf_filter *f, bool learning, int first, int end) {
     const number *targets = f->targets, *predictions = f->predictions;
     const bool bounded = !is_linear(f) && f->real.kernel <= KAF_FILTER_LAPLACIAN;
-    const double factor = bounded ? 1e3 : 1e6, largest = largest_magnitude(predictions, first, end);
+    const double factor = bounded ? 1e2 : 1e6, largest = largest_magnitude(predictions, first, end);
     if (!isfinite(largest) || (learning && largest > factor * f->now.peak))
         for (int i = first; i < end; i++) {
             f->now.peak = fmax(f->now.peak, magnitude(targets[i]));

@@ -221,7 +221,7 @@ def test_taps_come_newest_first():
 def test_divergence_halts_at_the_first_wild_prediction():
     X, y = embed(wandering(500), 4)
     options = FloatSettings(schedule=Schedule(features=4, weight_delay=8), eta=0.9)
-    wild = abs(paper_filter(X, y, options)[0]) > 1000 * np.maximum.accumulate(abs(y))
+    wild = abs(paper_filter(X, y, options)[0]) > 100 * np.maximum.accumulate(abs(y))
     assert run(FloatEngine(options, np.float64), Rows(X, y, len(y)))[1] == (wild.argmax(), Halt.OVERFLOW, 0)
 
 
