@@ -37,7 +37,8 @@ def test_under_cocotbext_axi_and_icarus(core, size, tmp_path, monkeypatch):
 
     monkeypatch.syspath_prepend(Path(__file__).parent)
     runner, where = get_runner("icarus"), {"hdl_toplevel": core.top_module, "build_dir": tmp_path}
-    runner.build(sources=[verilog_file(core)], timescale=("1ns", "1ns"), **where)
+    # Read as SystemVerilog, an initial value does not wake Yosys's `always @*` blocks, which then stay x.
+    runner.build(sources=[verilog_file(core)], timescale=("1ns", "1ns"), build_args=["-g2005"], **where)
     job = {"BENCH_JOB": pickle.dumps((core, size)).hex()}
     assert get_results(runner.test(test_module="axi_bench", extra_env=job, **where)) == (2, 0)
 
