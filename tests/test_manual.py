@@ -38,8 +38,8 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
 def test_the_python_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stderr
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, timeout=900)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 @pages_with("sh")

@@ -97,7 +97,8 @@ def _time(job: Job, workload: Workload, backend: str, clock_mhz: float | None, s
         with connect(backend, workload.core) as link:
             return link.counters.dma_seconds, link.clock_mhz / clock_mhz
 
-    walls, transfers, cycles = [], [], []
+    walls: list[float] = []
+    transfers, cycles = [], []
     deadline = perf_counter() + seconds
     # A simulation repeats itself exactly, so two runs are enough. The first run only warms up.
     while len(walls) <= (1 if backend == "sim" else FEWEST_RUNS) or (

@@ -1,11 +1,13 @@
 """Throughput on each back end, beside the papers' rows."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from .report import Report, describe
 
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "measured": {"facecolor": "C0"},
     "projected": {"facecolor": "white", "edgecolor": "C0", "hatch": "//"},
     "published": {"facecolor": "0.7"},

@@ -102,7 +102,7 @@ class FilterWorkload:
         return Job(call, check, cycles, size)
 
     def _trained(self, **where: Any) -> KNLMS:
-        shape = {"taps": self.core.features, "max_size": self.core.entries, "core": self.core}
+        shape: dict[str, Any] = {"taps": self.core.features, "max_size": self.core.entries, "core": self.core}
         model = KNLMS(gamma=1.48, eta=0.15, mu0=0.9, preprocess=None, **shape, **where)
         return model.fit(self._series[: self.TRAINING])
 

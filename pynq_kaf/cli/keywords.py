@@ -9,7 +9,7 @@ from typing import Any
 
 
 def value(text: str) -> Any:
-    """A number, None, a truth value, a word, or a tuple of them between commas. `run()` judges whether it fits."""
+    """A number, None, a truth value, a word, or a tuple of them between commas."""
     text = text.strip()
     if "," in text or text.startswith("["):
         return tuple(value(part) for part in text.strip("()[]").split(",") if part.strip())

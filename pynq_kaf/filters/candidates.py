@@ -79,7 +79,7 @@ def outline(window: Window, options: Options, layout: Layout) -> Outline:
     centres, spreads = window.levels
     if layout.differences:
         spreads = window.differences
-    unit = float(spreads[spreads > 0][0]) if spreads.any() else 1.0
+    unit = float(spreads[spreads > 0][0]) if spreads.any() else abs(float(centres[0])) / 1024 or 1.0
     if not SPREAD_LIMITS[0] < unit < SPREAD_LIMITS[1]:
         raise RangeError(
             f"the data vary by about {unit:.1g}, too far from 1 to square in float64; scale them"

@@ -13,7 +13,7 @@ from .native import FloatEngine
 from .options import FLOAT64, Options
 from .runner import with_delay
 from .warm_start import has_warm_start, warm_start
-from .window import Window
+from .window import FEWEST_ROWS, Window
 
 WIDTHS = (0.25, 0.5, 1, 2, 4, 8)  # gamma, times the mean squared distance between two rows
 STEPS = (0.01, 0.03, 0.1, 0.3, 0.5)
@@ -25,7 +25,6 @@ FIRST_WIDTH, FIRST_STEP = 1, 0.1
 FINALISTS = 3
 WORTHWHILE = 0.9  # of the error of repeating the last value
 CAUTIOUS_STEP = 0.01
-FEWEST_ROWS = 24  # on which a score means anything
 PRICE_OF_A_FEATURE = 1.01  # between near-equal candidates, take the simpler
 PRICE_OF_NOT_FITTING = 1.2  # a model with more features than the core must be clearly better
 
@@ -83,7 +82,7 @@ class Trial:
     def best(self, widths: Sequence[float], steps: Sequence[float]) -> Choice:
         options, tunable = self._options, self._options.tunable
         steps = sorted({min(step, options.delays.stable_eta / 2) for step in steps})
-        choices = []
+        choices: list[Choice] = []
         for width in widths if "gamma" in tunable and options.gamma is None else [FIRST_WIDTH]:
             mu0 = self._nearly_full(width) if "mu0" in tunable and options.mu0 is None else 1.0
             open_steps = steps if "eta" in tunable and options.eta is None else steps[:1]
@@ -103,7 +102,8 @@ class Trial:
         else:
             start = 0
         engine.mark()
-        rest, out, scores = rows.part(start, rows.length), np.full(rows.length + self._unscored, np.nan), []
+        rest, out = rows.part(start, rows.length), np.full(rows.length + self._unscored, np.nan)
+        scores: list[float] = []
         for design in designs:
             if scores:
                 engine.rollback()

@@ -1,11 +1,11 @@
 """The life of a filter: its warm-up, its learning, and the reviews that may replace it."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ..checks import typed
+from ..checks import typed, whole
 from .candidates import given_design
 from .choose import Choice, choose
 from .design import Design, Layout
@@ -39,11 +39,12 @@ class Course:
             and all(getattr(options, name) is not None for name in options.tunable)
         )
         self.warmup = 0 if self.explicit else options.warmup
-        self._review_rows = max(self.warmup, REVIEW_ROWS)
+        self._review_rows = max(self.warmup, REVIEW_ROWS + options.horizon - 1)
         self.history = self._given.taps + options.horizon + self.lag  # samples that the next call may need
         if not self.explicit:
             self.history += self._review_rows + options.horizon + SPARE_HISTORY
         self.first = self.next = self._given.first
+        self._warmup_end = self.first + self.warmup
         self.filter: Filter | None = None
         self.cautious = False
         self.chosen_at: tuple[int, ...] = ()
@@ -81,7 +82,7 @@ class Course:
 
     def provisional(self, x: np.ndarray, y: np.ndarray, origin: int) -> Filter:
         """The filter that the warm-up would give if it ended now."""
-        rows = self.next - self.first
+        rows = min(self.next - self.first, self.warmup)
         choice = choose(self.window(x, y, origin, self.next, rows), self.options, self.known_lag())
         return self._trained(choice, x, y, origin, self.next, rows)
 
@@ -104,20 +105,25 @@ class Course:
         return FLOAT32 if x.dtype != FLOAT64 and squares_fit and self.options.method != "krls" else FLOAT64
 
     def _warm_up(self, x: np.ndarray, y: np.ndarray, origin: int, end: int, out: np.ndarray) -> None:
-        end = min(end, self.first + self.warmup)
+        end = min(end, self._warmup_end)
         low, high = self.next - origin, end - origin
         windows = self._given.windows(self._given.inputs(x, low, high))
-        whole = np.isfinite(y[low:high]) & np.isfinite(windows).all(axis=(1, 2))
+        complete = np.isfinite(y[low:high]) & np.isfinite(windows).all(axis=(1, 2))
         naive = np.nan_to_num(earlier(y, low, high, self.options.horizon), posinf=0, neginf=0)
-        out[: high - low] = np.where(whole, naive, np.nan)
-        self.gaps |= not whole.all()
+        out[: high - low] = np.where(complete, naive, np.nan)
+        self.gaps |= not complete.all()
         self.next = end
-        if end == self.first + self.warmup:
-            window = self.window(x, y, origin, end, self.warmup)
-            choice = choose(window, self.options, self.known_lag())
-            self._adopt(choice, x, y, origin, end, self.warmup)
-            if self.options.preprocess is not None:
-                self._review = Review.first(end, choice.score, window.change)
+        if end < self._warmup_end:
+            return
+        window = self.window(x, y, origin, end, self.warmup)
+        if window.starts_flat:  # there is nothing to choose from, and the last value is a perfect forecast
+            self._warmup_end += max(self.warmup // 2, end // 32, 1)
+            return
+        choice = choose(window, self.options, self.known_lag())
+        self._adopt(choice, x, y, origin, end, self.warmup)
+        if self.options.preprocess is not None:
+            review = Review.first(end, choice.score, window.change, late=end > self.first + self.warmup)
+            self._review = review.restarted(choice.score, window.horizon)
 
     def window(self, x: np.ndarray, y: np.ndarray, origin: int, end: int, rows: int) -> Window:
         """The targets before `end` that have been observed when that one is predicted."""
@@ -157,7 +163,10 @@ class Course:
                 choice = choose(window, self.options, self.lag)
                 if choice.score < CLEARLY_BETTER * score:
                     self._adopt(choice, x, y, origin, due, rows)
-                    self._review, self._recent = replace(self._review, score=choice.score), np.empty(0)
+                    self._review, self._recent = (
+                        self._review.restarted(choice.score, window.horizon),
+                        np.empty(0),
+                    )
                     return due
         if self._review.due - end < rows:
             self._recent = np.concatenate((self._recent, predictions[-rows:]))[-rows:]
@@ -172,11 +181,20 @@ class Course:
         }
         review = self._review and asdict(self._review)
         plain = {name: getattr(self, name) for name in ("next", "lag", "cautious", "chosen_at", "choices")}
-        return {**plain, "filter": running, "review": review, "recent": self._recent}
+        return {
+            **plain,
+            "filter": running,
+            "review": review,
+            "recent": self._recent,
+            "warmup_end": self._warmup_end,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.next, self.lag, self.choices = (int(saved[name]) for name in ("next", "lag", "choices"))
         self.cautious, self.chosen_at = bool(saved["cautious"]), tuple(map(int, saved["chosen_at"]))
+        self._warmup_end = whole(
+            "the warm-up's end", saved["warmup_end"], 0 if saved["filter"] else self.next
+        )
         self._review = saved["review"] and typed(Review, saved["review"])
         self._recent = np.asarray(saved["recent"], np.float64)
         if self._recent.ndim != 1 or (self._review and not (self.chosen_at and self.next < self._review.due)):

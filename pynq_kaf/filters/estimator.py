@@ -11,9 +11,8 @@ from ..checks import whole
 from ..cores.filter import FilterCore
 from ..errors import NotFittedError
 from ..estimator import Estimator
-from .filter import Filter
-from .inputs import prepare, signal, with_inputs
-from .options import check_options
+from .filter import Filter, describe
+from .inputs import Samples, prepare, signal, with_inputs
 from .stream import Stream
 
 if TYPE_CHECKING:
@@ -26,7 +25,8 @@ MAX_STEPS = 1_000_000
 class KNLMS(Estimator):
     """A kernel adaptive filter. It learns online, and keeps its state from call to call.
 
-    Any of `taps`, `lag`, `gamma`, `eta` and `mu0` that is left out is chosen from the first `warmup` rows.
+    Any of `taps`, `lag`, `gamma`, `eta` and `mu0` that is left out is chosen from the first `warmup` rows,
+    which are 500 unless given.
 
     variant     "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms" or "krls". Left out, it
                 is the most accurate that the back end runs at full rate.
@@ -66,7 +66,7 @@ class KNLMS(Estimator):
         coef0: float = 1.0,
         nu: float = 5e-3,
         preprocess: str | None = "auto",
-        warmup: int = 500,
+        warmup: int | None = None,
         backend: str = "auto",
         core: str | FilterCore | None = None,
         dtype: Any = None,
@@ -87,7 +87,7 @@ class KNLMS(Estimator):
         `learn(series)` forecasts, helped by any other channels in `inputs`. `learn(signal, targets)` taps
         one signal to predict another. `learn(X, y)` takes a row of features for each target.
         """
-        return self._learn(*prepare(X, y, inputs))
+        return self._learn(prepare(X, y, inputs))
 
     def partial_fit(self, X: Any, y: Any = None, *, inputs: Any = None) -> "KNLMS":
         self.learn(X, y, inputs=inputs)
@@ -116,7 +116,7 @@ class KNLMS(Estimator):
         from .lending import Buffers
 
         def series_stream() -> Stream:
-            stream = self._adjusted() or self._new_stream(np.empty(0), forecast=True)
+            stream = self._adjusted() or self._new_stream(Samples(np.empty(0), None, "forecast"))
             if not stream.forecast or stream.channels > 1:
                 raise ValueError(
                     "buffers hold one series to forecast; this model has other inputs, so use learn()"
@@ -190,9 +190,18 @@ class KNLMS(Estimator):
         return self._running()[1].settled().weights.astype(np.float64)
 
     @property
+    def scales_(self) -> np.ndarray:
+        """The factor on each feature inside the kernel. It is 1 unless preprocessing scaled the columns."""
+        running = self._running()[1]
+        return np.array(
+            running.design.settings(running.options).input_scale or [1.0] * running.layout.features
+        )
+
+    @property
     def params_(self) -> dict[str, Any]:
         """The parameters in use, chosen ones included, as keywords for `run()`."""
-        return self._running()[1].params()
+        running = self._running()[1]
+        return describe(running.design, running.options)
 
     @property
     def backend_(self) -> str:
@@ -203,10 +212,11 @@ class KNLMS(Estimator):
         """The core's own count since the model was made or loaded, on "sim" and "fpga"."""
         return self._running()[0].course.cycles
 
-    def _learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
+    def _learn(self, samples: Samples, skip_gaps: bool = False) -> np.ndarray:
+        x, y, _ = samples
         stream = self._stream if self._params is None else self._adjusted()
         if stream is None:
-            stream = self._new_stream(x, y is None)
+            stream = self._new_stream(samples)
         elif stream.forecast != (y is None):
             raise ValueError(
                 "this model forecasts its own series, so it takes no y"
@@ -220,15 +230,18 @@ class KNLMS(Estimator):
             self._stream = stream
         return predictions
 
-    def _new_stream(self, x: np.ndarray, forecast: bool) -> Stream:
-        channels = 1 if x.ndim == 1 else x.shape[1]
-        return Stream(check_options(self.get_params(), channels, forecast), channels, forecast)
+    def _new_stream(self, samples: Samples) -> Stream:
+        return Stream(self.get_params(), 1 if samples.x.ndim == 1 else samples.x.shape[1], samples.form)
 
     def _adjusted(self) -> Stream | None:
         """The stream, with any parameter that has been set since it last ran."""
         if self._params is not None:
             params = self.get_params()
             for name, old in self._params.items():
+                if name in ("eta", "mu0") and params[name] is None and old is not None:
+                    raise ValueError(
+                        f"{name} is chosen only in a warm-up; give a value, or call fit() to start again"
+                    )
                 if name not in ADJUSTABLE and repr(params[name]) != repr(old):
                     raise ValueError(
                         f"{name} was changed from {old!r} to {params[name]!r}, but a learning model takes "

@@ -10,6 +10,7 @@ from .design import Design
 from .engine import Rows, State
 from .options import Options
 from .runner import FloatRunner, RowFault, Runner, with_delay
+from .variants import MAX_DELAY
 from .warm_start import has_warm_start, warm_start
 
 
@@ -78,34 +79,15 @@ class Filter:
         state = with_delay(self.runner.state(), 1)
         return replace(state, waits=np.zeros_like(state.waits))
 
-    def params(self) -> dict[str, Any]:
-        """Keywords for `run()` that give this filter."""
-        options, layout, delays = self.options, self.layout, self.options.delays
-        params: dict[str, Any] = {"algorithm": options.variant, "taps": layout.taps}
-        if layout.shift >= 0:
-            params["lag"] = layout.shift
-        params |= {name: getattr(self.design, name) for name in options.tunable}
-        if options.variant == "dknlms":
-            params["delay"] = delays.dictionary
-        elif options.method == "knlms" and options.variant != "knlms":
-            params["delay"] = (delays.dictionary, delays.weights)
-        if options.variant == "dknlms-ct":
-            terms = [term for term in range(1, delays.weights) if delays.terms >> term - 1 & 1]
-            everything = terms == list(range(options.horizon, delays.weights))
-            params["terms"] = terms if not everything else "coarse" if delays.coarse else "exact"
-        usual = {"horizon": 1, "eps": 0.05, "nu": 5e-3, "kernel": "rbf", "degree": 3, "coef0": 1.0}
-        params |= {name: value for name in usual if (value := getattr(options, name)) != usual[name]}
-        if self.design.max_size is not None:
-            params["max_size"] = self.design.max_size
-        return {**params, "preprocess": layout.preprocess}
-
     def notes(self) -> list[str]:
         """What a user must know in order to read gamma and the dictionary."""
         notes = []
         if self.layout.differences and "gamma" in self.options.tunable:
             notes.append("gamma and the dictionary refer to the differences between successive samples")
         if self.design.scales:
-            notes.append("the columns differ in spread, so each is scaled to that of the first")
+            notes.append(
+                "the columns differ in spread, so the model's scales_ bring each to that of the first"
+            )
         return notes
 
 
@@ -123,3 +105,27 @@ def trained(
     if start < stop:
         fresh.learn(x, y, start, stop, np.empty(stop - start))
     return fresh
+
+
+def describe(design: Design, options: Options) -> dict[str, Any]:
+    """Keywords for `run()` that give this filter."""
+    layout, delays = design.layout, options.delays
+    params: dict[str, Any] = {"algorithm": options.variant, "taps": layout.taps}
+    if layout.shift >= 0:
+        params["lag"] = layout.shift
+    params |= {name: getattr(design, name) for name in options.tunable}
+    if options.variant == "dknlms":
+        params["delay"] = delays.dictionary
+    elif options.method == "knlms" and options.variant != "knlms":
+        params["delay"] = (delays.dictionary, min(delays.weights, MAX_DELAY))  # a horizon raises it again
+    if options.variant == "dknlms-ct":
+        terms = [term for term in range(1, delays.weights) if delays.terms >> term - 1 & 1]
+        everything = terms == list(range(options.horizon, delays.weights))
+        params["terms"] = terms if not everything else "coarse" if delays.coarse else "exact"
+    usual = {"horizon": 1, "eps": 0.05, "nu": 5e-3, "kernel": "rbf", "degree": 3, "coef0": 1.0}
+    params |= {name: value for name in usual if (value := getattr(options, name)) != usual[name]}
+    if design.max_size is not None:
+        params["max_size"] = design.max_size
+    # Naming the preprocessing would scale the columns, which "auto" with a given gamma does not.
+    unscaled = layout.channels > 1 and layout.shift >= 0 and not design.scales
+    return {**params, "preprocess": "auto" if unscaled and layout.preprocess else layout.preprocess}

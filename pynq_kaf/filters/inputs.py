@@ -1,16 +1,34 @@
 """Checks the shapes of a filter's inputs, and brings them to the form that a stream takes."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..files import as_numbers
 
+Form = Literal["forecast", "signals", "matrix"]
 READY = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int16))
+
+
+class Samples(NamedTuple):
+    x: np.ndarray  # one-dimensional for one channel, or with a column for each of several
+    y: np.ndarray | None  # None for a forecast
+    form: Form
+
+    def part(self, span: slice) -> "Samples":
+        return Samples(self.x[span], None if self.y is None else self.y[span], self.form)
 
 
 def signal(values: Any, name: str) -> np.ndarray:
     """A 1-D array for one channel, or a 2-D one with a column for each of several."""
+    return _squeezed(_array(values, name))
+
+
+def _squeezed(values: np.ndarray) -> np.ndarray:
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _array(values: Any, name: str) -> np.ndarray:
     if type(values) is not np.ndarray or values.dtype not in READY:
         values = as_numbers(values, name)
     if values.ndim == 1 and len(values):
@@ -21,7 +39,7 @@ def signal(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} has shape {values.shape}; it must be (samples,) or (samples, features)")
     if not values.size:
         raise ValueError(f"{name} is empty: it has shape {values.shape}")
-    return values[:, 0] if values.shape[1] == 1 else values
+    return values
 
 
 def with_inputs(series: np.ndarray, inputs: Any) -> np.ndarray:
@@ -39,10 +57,12 @@ def with_inputs(series: np.ndarray, inputs: Any) -> np.ndarray:
     return np.column_stack((series, others))
 
 
-def prepare(x: Any, y: Any, inputs: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    x = signal(x, "X")
+def prepare(x: Any, y: Any, inputs: Any) -> Samples:
+    x = _array(x, "X")
     if y is None:
-        return with_inputs(x, inputs), None
+        return Samples(
+            x if x.ndim == 1 and inputs is None else with_inputs(_squeezed(x), inputs), None, "forecast"
+        )
     if inputs is not None:
         raise ValueError("inputs= is for a forecast; with targets, give every channel as a column of X")
     y = signal(y, "y")
@@ -53,7 +73,7 @@ def prepare(x: Any, y: Any, inputs: Any) -> tuple[np.ndarray, np.ndarray | None]
             f"X has shape {x.shape} and y has {y.shape}; X must be ({len(y)}, features), or a signal "
             f"of shape ({len(y)},) to be tapped"
         )
-    return x, y
+    return Samples(_squeezed(x), y, "matrix" if x.ndim == 2 else "signals")
 
 
 def target_signal(x: np.ndarray, y: np.ndarray | None) -> np.ndarray:

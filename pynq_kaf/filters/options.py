@@ -9,6 +9,7 @@ from ..backends import choose
 from ..checks import number, one_of, whole
 from ..cores.boards import resolve_core
 from ..cores.filter import FilterCore
+from .inputs import Form
 from .scaling import check_parameter
 from .variants import KNLMS_FAMILY, MAX_HORIZON, VARIANTS, Delays, plan_delays
 
@@ -20,6 +21,7 @@ FLOAT32: np.dtype = np.dtype(np.float32)
 FLOAT64: np.dtype = np.dtype(np.float64)
 MAX_FEATURES = 10_000
 MAX_SIZE = 1_000_000
+WARMUP = 500
 MAX_WARMUP = 100_000
 
 
@@ -78,8 +80,9 @@ class Options:
             )
 
 
-def check_options(params: dict[str, Any], channels: int, forecast: bool) -> Options:
-    if channels > 1 and not forecast and params["taps"] is None:  # a matrix: each line is a row
+def check_options(params: dict[str, Any], channels: int, form: Form) -> Options:
+    forecast = form == "forecast"
+    if form == "matrix" and params["taps"] is None:  # each line is a row
         params = {**params, "taps": 1, "lag": params["lag"] or 0}
 
     def optional(check: Any, name: str, *bounds: float) -> Any:
@@ -114,7 +117,7 @@ def check_options(params: dict[str, Any], channels: int, forecast: bool) -> Opti
         delays=plan_delays(variant, params["delay"], params["terms"], horizon, core, on_core),
         horizon=horizon,
         preprocess=one_of("preprocess", params["preprocess"], ("auto", None, *PREPROCESSING)),
-        warmup=whole("warmup", params["warmup"], 1, MAX_WARMUP),
+        warmup=optional(whole, "warmup", 1, MAX_WARMUP) or WARMUP + horizon - 1,
         kernel=kernel,
         degree=whole("degree", params["degree"], 1, 32),
         coef0=number("coef0", params["coef0"]),

@@ -19,7 +19,7 @@ def draw(result: FilterResult, figure: Figure) -> None:
     count = len(result.predictions)
     last = slice(max(result.warmup, count - SHOWN), count)
     samples = result.first + np.arange(last.start, last.stop)
-    joined = result.y is None
+    joined = result.forecasts
     upper.plot(
         samples, result.targets[last], "-" if joined else "o", color="0.55", lw=2.5, ms=5, label="actual"
     )

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import DivergenceError, RangeError
 from ..result import Result
 from .course import earlier
 from .estimator import KNLMS
-from .inputs import target_signal
+from .inputs import Samples, target_signal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..files import Series
 
+COPIED_VALUES = 1 << 16
 CHUNK = 1 << 18
 NAIVE, LINEAR = "repeat-last-value", "linear filter"
 
@@ -33,8 +35,8 @@ class FilterResult(Result):
     size: int  # of the dictionary
     replacements: int
     notes: list[str]
-    x: np.ndarray
-    y: np.ndarray | None  # None for a forecast
+    samples: Samples
+    probe: bytes  # of samples that are still the caller's own
     series: "Series | None"
     accuracy: None = None
 
@@ -42,20 +44,30 @@ class FilterResult(Result):
     def of(
         cls,
         model: KNLMS,
-        x: np.ndarray,
-        y: np.ndarray | None,
+        samples: Samples,
         predictions: np.ndarray,
         series: "Series | None",
         seconds: float,
     ) -> "FilterResult":
         stream, running = model._running()
-        course, state, params = stream.course, running.runner.state(), running.params()
+        course, state, params = stream.course, running.runner.state(), model.params_
+        x, y, form = samples
+        if x.size <= COPIED_VALUES:  # the figures are worked out later, when the caller may have reused them
+            samples = Samples(x := x.copy(), y := None if y is None else y.copy(), form)
         skipped = 0
         if course.gaps:
             skipped = sum(int(np.isnan(predictions[part]).sum()) for part in _chunks(0, len(predictions)))
             if skipped == len(predictions):
                 raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
         notes = [*(series.notes if series else ()), *running.notes()]
+        if course.filter is None:
+            notes.append(
+                "the signal was flat until too late for a warm-up, so each prediction is the last value"
+            )
+        elif course.chosen_at[:1] > (course.first + course.warmup,):
+            notes.append(
+                f"the signal started flat, so the filter took over at sample {course.chosen_at[0]:,}"
+            )
         if course.cautious:
             notes.append("in the warm-up, nothing was clearly better than repeating the last value")
         if course.choices > 1:
@@ -63,7 +75,7 @@ class FilterResult(Result):
                 f"the signal changed: the parameters shown were chosen at sample {course.chosen_at[-1]:,}"
             )
         elif course.warmup:
-            params["warmup"] = max(1, course.chosen_at[0] - running.layout.first)
+            params["warmup"] = max(1, course.first + course.warmup - running.layout.first)
         return cls(
             model=model,
             backend=stream.options.backend,
@@ -78,10 +90,23 @@ class FilterResult(Result):
             size=len(state.centres),
             replacements=state.replacements,
             notes=notes,
-            x=x,
-            y=y,
+            samples=samples,
+            probe=_probe(samples),
             series=series,
         )
+
+    @property
+    def forecasts(self) -> bool:
+        return self.samples.y is None
+
+    @property
+    def signal(self) -> np.ndarray:
+        """Every sample of the target."""
+        if _probe(self.samples) != self.probe:
+            raise ValueError(
+                "the input has changed since run(), and a result does not copy a long one; run again"
+            )
+        return target_signal(self.samples.x, self.samples.y)
 
     @property
     def horizon(self) -> int:
@@ -89,7 +114,7 @@ class FilterResult(Result):
 
     @property
     def name(self) -> str:
-        return self.series.name if self.series else "series" if self.y is None else "target"
+        return self.series.name if self.series else "series" if self.forecasts else "target"
 
     @property
     def title(self) -> str:
@@ -97,7 +122,7 @@ class FilterResult(Result):
             self.params["algorithm"].upper(),
             repr(self.name) if self.series else f"the {self.name}",
         )
-        if self.y is not None:
+        if not self.forecasts:
             return f"{algorithm} estimate of {subject}"
         return f"{algorithm} forecast of {subject}, {self.horizon} step{'s' * (self.horizon > 1)} ahead"
 
@@ -109,29 +134,28 @@ class FilterResult(Result):
     @cached_property
     def baselines(self) -> dict[str, float]:
         naive = self._mse_of((part, self.naive(part)) for part in self._scored())
-        return {NAIVE: naive, LINEAR: self._mse_of(self._linear())}
+        try:
+            return {NAIVE: naive, LINEAR: self._mse_of(self._linear())}
+        except (DivergenceError, RangeError):
+            return {NAIVE: naive, LINEAR: math.nan}
 
     def naive(self, rows: slice) -> np.ndarray:
         """The repeat-last-value predictions for these rows."""
-        return earlier(
-            target_signal(self.x, self.y), self.first + rows.start, self.first + rows.stop, self.horizon
-        )
+        return earlier(self.signal, self.first + rows.start, self.first + rows.stop, self.horizon)
 
     def _scored(self) -> Iterator[slice]:
-        return _chunks(self.warmup, len(self.predictions))
+        return _chunks(self.warmup, min(len(self.predictions), len(self.signal)))
 
     def _linear(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Predictions from NLMS with the same taps, and its own automatic preprocessing and step size."""
         shape = {name: self.params[name] for name in ("taps", "lag", "horizon") if name in self.params}
         linear = KNLMS("nlms", **shape, backend="cpu", dtype="float64")
-        first = linear._new_stream(self.x, self.y is None).course.first
+        first = linear._new_stream(self.samples).course.first
         warmup = self.first + self.warmup - first if self.warmup else min(500, len(self.predictions) // 20)
         linear.set_params(warmup=max(1, warmup))
         row = first - self.first
-        for part in _chunks(0, len(self.x)):
-            predictions = linear._learn(
-                self.x[part], None if self.y is None else self.y[part], skip_gaps=True
-            )
+        for part in _chunks(0, len(self.signal)):
+            predictions = linear._learn(self.samples.part(part), skip_gaps=True)
             start, stop = max(row, self.warmup), min(row + len(predictions), len(self.predictions))
             if start < stop:
                 yield slice(start, stop), predictions[start - row : stop - row]
@@ -174,7 +198,9 @@ class FilterResult(Result):
         text = f"{rows / self.seconds:,.0f} samples/s {clock}, {self.seconds:.3g} s in all"
         if self.cycles is not None:
             label = "simulated" if self.backend == "sim" else "measured"
-            text += f"\n{self.cycles:,} clock cycles {label}, {self.cycles / rows:.3g} a sample with the state moves"
+            text += (
+                f"\n{self.cycles:,} cycles {label}, {self.cycles / rows:.3g} a sample with the state moves"
+            )
         return text
 
     def _figures(self) -> dict[str, Any]:
@@ -188,7 +214,7 @@ class FilterResult(Result):
 
     def _columns(self) -> dict[str, Any]:
         """A line for every sample of the input. Those of the warm-up have no prediction."""
-        values = target_signal(self.x, self.y)
+        values = self.signal
         predictions = np.full(len(values), np.nan, self.predictions.dtype)
         predictions[self.first + self.warmup :][: len(self.predictions) - self.warmup] = self.predictions[
             self.warmup :
@@ -204,6 +230,12 @@ class FilterResult(Result):
         from .plots import draw
 
         draw(self, figure)
+
+
+def _probe(samples: Samples) -> bytes:
+    """A few hundred of the targets, which is enough to notice that a buffer has been refilled."""
+    signal = target_signal(samples.x, samples.y)
+    return signal[:: len(signal) // 256 + 1].tobytes()
 
 
 def _chunks(start: int, stop: int) -> Iterator[slice]:

@@ -28,10 +28,14 @@ class Review:
     change: float  # the size of a naive error
 
     @classmethod
-    def first(cls, now: int, score: float, change: float) -> "Review":
-        return cls(
-            due=now + REVIEW_ROWS // 2, looked=now, disturbed=now, searched=now, score=score, change=change
-        )
+    def first(cls, now: int, score: float, change: float, late: bool) -> "Review":
+        """After a `late` warm-up, whose window may straddle the end of a flat start, searches are owed."""
+        places = dict.fromkeys(("due", "looked", "disturbed", "searched"), now)
+        return cls(**places, retries=RETRIES * late, score=score, change=change)
+
+    def restarted(self, score: float, horizon: int) -> "Review":
+        """For a new filter with this score. Its predictions must be observed before they can be judged."""
+        return replace(self, score=score, due=max(self.due, self.looked + REVIEW_ROWS // 2 + horizon - 1))
 
     def look(self, score: float, change: float) -> tuple["Review", bool]:
         """The next review, and whether to search now, from the figures of the latest window."""

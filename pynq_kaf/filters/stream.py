@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
+from ..checks import one_of
 from ..progress import Progress
 from .candidates import FEATURES_PER_CHANNEL
 from .course import Course
 from .filter import Filter
-from .inputs import target_signal
-from .options import FLOAT32, FLOAT64, Options, check_options
+from .inputs import Form, target_signal
+from .options import FLOAT32, FLOAT64, check_options
 from .runner import RowFault
 
 SHORT_CALL = 4096  # samples that go in one piece
@@ -25,9 +26,10 @@ SHORT_CALL_ON_A_BOARD = 1 << 18  # copying this much costs less than moving the 
 class Stream:
     """`x` has one dimension for one channel and two for several. A forecast has no `y`."""
 
-    def __init__(self, options: Options, channels: int, forecast: bool) -> None:
-        self.options, self.channels, self.forecast = options, channels, forecast
-        self.course = Course(options, channels, forecast)
+    def __init__(self, params: dict[str, Any], channels: int, form: Form) -> None:
+        self.options = options = check_options(params, channels, form)
+        self.channels, self.form, self.forecast = channels, form, form == "forecast"
+        self.course = Course(options, channels, self.forecast)
         self.x = np.empty((0, channels) if channels > 1 else 0, np.int16)  # the latest samples
         self.y = np.empty(0, np.int16)
         self.seen = 0
@@ -43,9 +45,9 @@ class Stream:
     def learn_in_place(self, signal: np.ndarray, out: np.ndarray) -> np.ndarray:
         """For a series whose new samples follow `course.history` spare ones, which this overwrites."""
         older, history = min(self.seen, self.course.history), self.course.history
-        if self.seen and self.x.dtype != signal.dtype:
+        if (latest := _as_type(self.x, signal.dtype)).dtype != signal.dtype:
             return self._learn(signal[history:], None, 0, signal.dtype, out, False)
-        signal[history - older : history] = self.x
+        signal[history - older : history] = latest[-history:]
         return self._learn(signal[history - older :], None, older, signal.dtype, out, False, whole=True)
 
     def _learn(
@@ -79,7 +81,7 @@ class Stream:
                     for low, high in self._pieces(count, course.history if self.seen else 0, plain):
                         self._take(x, y, low, high, dtype, out[course.next - start :])
                         if course.gaps and not skip_gaps:
-                            refuse_gaps(x, y, low, high)
+                            refuse_gaps(x, y, max(0, low - course.history), high)
                         progress.advance(high - low)
         except BaseException as error:
             self.x, self.y, self.seen, course.__dict__ = checkpoint
@@ -119,10 +121,13 @@ class Stream:
             self.x = x[-history:].copy()
             self.y = self.y if y is None else y[-history:].copy()
         else:
-            x = np.concatenate((self.x, x[low:high].astype(dtype, copy=False)))
+            if self.x.dtype != dtype:
+                self.x, self.y = _as_type(self.x, dtype), _as_type(self.y, dtype)
+                dtype = np.result_type(self.x, self.y, dtype)
+            x = np.concatenate((self.x, x[low:high]), dtype=dtype)
             self.x = x[-history:]
             if y is not None:
-                y = np.concatenate((self.y, y[low:high]), dtype=x.dtype)
+                y = np.concatenate((self.y, y[low:high]), dtype=dtype)
                 self.y = y[-history:]
         self.seen += high - low
         self.course.advance(x, target_signal(x, y), self.seen - len(x), out)
@@ -155,13 +160,14 @@ class Stream:
 
     def export(self) -> dict[str, Any]:
         course = self.course.export()
-        return {"forecast": self.forecast, "x": self.x, "y": self.y, "seen": self.seen, "course": course}
+        return {"form": self.form, "x": self.x, "y": self.y, "seen": self.seen, "course": course}
 
     @classmethod
     def restore(cls, saved: dict[str, Any], params: dict[str, Any]) -> "Stream":
         x = saved["x"]
-        channels, forecast = 1 if x.ndim == 1 else x.shape[1], bool(saved["forecast"])
-        stream = cls(check_options(params, channels, forecast), channels, forecast)
+        stream = cls(
+            params, 1 if x.ndim == 1 else x.shape[1], one_of("its form", saved["form"], get_args(Form))
+        )
         stream.x, stream.y, stream.seen = x, saved["y"], int(saved["seen"])
         stream.course.restore(saved["course"])
         course = stream.course
@@ -174,6 +180,18 @@ class Stream:
         ):
             raise ValueError("its latest samples do not match its position in the stream")
         return stream
+
+
+def _as_type(history: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The latest samples take the type of the next ones, so that every row of a call has the same.
+
+    Samples that int16 cannot hold become float32, which a filter treats alike.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = history.astype(dtype)
+        return (
+            converted if dtype.kind == "f" or np.array_equal(converted, history) else history.astype(FLOAT32)
+        )
 
 
 def refuse_gaps(x: np.ndarray, y: np.ndarray | None, start: int, stop: int) -> None:

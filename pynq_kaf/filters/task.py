@@ -4,20 +4,18 @@ import os
 import time
 from typing import Any
 
-import numpy as np
-
 from .. import files
 from ..checks import known_options
 from .estimator import KNLMS
-from .inputs import prepare
+from .inputs import Samples, prepare
 from .result import FilterResult
 
 
 def run_filter(data: Any, targets: Any, algorithm: str | None, **options: Any) -> FilterResult:
-    model, x, y, series = set_up(data, targets, algorithm, **options)
+    model, samples, series = set_up(data, targets, algorithm, **options)
     began = time.perf_counter()
-    predictions = model._learn(x, y, skip_gaps=True)
-    return FilterResult.of(model, x, y, predictions, series, time.perf_counter() - began)
+    predictions = model._learn(samples, skip_gaps=True)
+    return FilterResult.of(model, samples, predictions, series, time.perf_counter() - began)
 
 
 def set_up(
@@ -29,7 +27,7 @@ def set_up(
     inputs: Any = None,
     decimal: str | None = None,
     **options: Any,
-) -> tuple[KNLMS, np.ndarray, np.ndarray | None, "files.Series | None"]:
+) -> tuple[KNLMS, Samples, "files.Series | None"]:
     """Read the data, and make a model whose warm-up suits its length."""
     model = KNLMS(algorithm)
     known_options(
@@ -48,20 +46,19 @@ def set_up(
             data, targets, inputs = series.inputs, series.values, None
     elif column is not None:
         raise ValueError("column= picks from a file or a DataFrame; for an array, pass that column itself")
-    x, y = prepare(data, targets, inputs)
-    model._stream = model._new_stream(x, y is None)
+    samples = prepare(data, targets, inputs)
+    count = len(samples.x)
+    model._stream = model._new_stream(samples)
     course = model._stream.course
-    rows = len(x) - course.first - course.lag
+    rows = count - course.first - course.lag
     needed = 1 if course.explicit else 2
     if rows < needed:
-        raise ValueError(
-            f"there are {len(x)} samples, and this filter needs at least {len(x) - rows + needed}"
-        )
-    if not course.explicit and "warmup" in options and course.warmup >= rows:
+        raise ValueError(f"there are {count} samples, and this filter needs at least {count - rows + needed}")
+    if not course.explicit and options.get("warmup") and course.warmup >= rows:
         raise ValueError(
             f"warmup is {course.warmup}, which leaves none of the {rows} rows to score; lower it"
         )
-    if "warmup" not in options and course.warmup > rows // 2:
+    if not options.get("warmup") and course.warmup > rows // 2:
         vars(model)["warmup"] = rows // 2
-        model._stream = model._new_stream(x, y is None)
-    return model, x, y, series
+        model._stream = model._new_stream(samples)
+    return model, samples, series

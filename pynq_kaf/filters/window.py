@@ -6,6 +6,7 @@ import numpy as np
 
 from .design import Layout
 
+FEWEST_ROWS = 24  # on which a score means anything
 OUTLIER_SPREADS = 6  # in a score, a larger error counts as one of this size
 
 
@@ -22,6 +23,13 @@ class Window:
     def span(self, layout: Layout) -> tuple[int, int]:
         """The targets that have a whole row under this layout."""
         return max(self.start, layout.first), min(len(self.y), len(self.x) - layout.shift)
+
+    @property
+    def starts_flat(self) -> bool:
+        """Whether the targets stay the same through the first half, or through all of a short window."""
+        early = self.y[self.start :][: max(self.rows // 2, FEWEST_ROWS)]
+        early = early[np.isfinite(early)]
+        return not len(early) or early.min() == early.max()
 
     @cached_property
     def naive_errors(self) -> np.ndarray:
@@ -79,6 +87,8 @@ def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     trim = max(len(ordered) // 100, 2) if len(ordered) >= 12 else 0
     low, high = ordered[trim], ordered[-1 - trim]
+    if low == high:  # the rare values are all the signal that there is
+        low, high = ordered[0], ordered[-1]
     if low == high:
         return float(low), 0.0
     middle, half = low / 2 + high / 2, high / 2 - low / 2

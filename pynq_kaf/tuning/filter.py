@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import DivergenceError
 from ..filters.choose import Choice, choose, finalists
 from ..filters.design import Design
 from ..filters.estimator import KNLMS
-from ..filters.filter import Filter, trained
+from ..filters.filter import Filter, describe, trained
 from ..filters.inputs import target_signal
 from ..filters.options import FLOAT32, FLOAT64, Options
 from ..filters.runner import RowFault
@@ -36,28 +37,43 @@ class FilterTask:
     def __init__(
         self, data: Any, targets: Any, algorithm: str | None, paper: bool, given: dict[str, Any]
     ) -> None:
-        self._model, self._x, self._y, _ = set_up(data, targets, algorithm, **given)
-        self._given = given
-        x, y = self._x, self._y
-        stream = self._model._stream
+        self._default, self._samples, _ = set_up(data, targets, algorithm, **given)
+        self._given, self._paper = given, paper
+        self._default_score = self._learned(self._default)
+        stream = self._default._stream
         assert stream is not None
         # The emulator has the board's bits, and every local core can run one.
-        self._options = options = replace(
-            stream.options, backend="emulator" if stream.options.on_core else "cpu"
-        )
+        self._options = replace(stream.options, backend="emulator" if stream.options.on_core else "cpu")
+        x, y, _ = self._samples
         dtype = np.result_type(x, x if y is None else y)
         x = np.ascontiguousarray(x, dtype)
         signal = target_signal(x, y if y is None else np.ascontiguousarray(y, dtype))
-        course = stream.course
-        rows = min(options.warmup, len(x) - course.first - course.lag)
-        self._window: Window = course.window(x, signal, 0, course.first + rows, rows)
-        self._lag = course.known_lag()
+        # Trials start where the default last chose before the scored half, and so past any flat start.
+        course, rows = stream.course, stream.options.warmup
+        end = max([course.first + rows, *(at for at in course.chosen_at if at <= len(x) // 2)])
+        end = min(end, len(x) - course.lag)
+        self._window: Window = course.window(x, signal, 0, end, rows)
+        self._lag = stream.options.lag
+        self._first = course.filter and Choice(course.filter.design, math.nan, course.cautious)
         self.measure = f"{FOLDS}-fold validation MSE" if paper else "a-priori MSE over the second half"
-        self.scorer = Scorer(x, signal, options, paper, course.first + rows)
+        self.scorer = Scorer(x, signal, self._options, paper, range(max(0, end - rows), end))
+
+    def _learned(self, model: KNLMS) -> float:
+        """Train a model on all the data, as `run()` would. Returns its error over the second half."""
+        x, y, _ = self._samples
+        try:
+            predictions = model._learn(self._samples, skip_gaps=True)
+        except DivergenceError:
+            return math.inf
+        if np.isnan(predictions).all():
+            raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
+        first = model._running()[0].course.first
+        skipped = max(0, min(len(x) // 2 - first, len(predictions) - 1))
+        return _mse(target_signal(x, y)[first:][skipped : len(predictions)], predictions[skipped:], True)
 
     def candidates(self, count: int, rng: np.random.Generator) -> list[Candidate]:
         options = self._options
-        found = [Candidate(choose(self._window, options, self._lag), options.eps, options.nu)]
+        found = [Candidate(self._first or choose(self._window, options, self._lag), options.eps, options.nu)]
         outlines = [trial.outline for trial in finalists(self._window, options, self._lag)]
         picks = rng.integers(len(outlines), size=count - 1)
         widths, steps = log_uniform(rng, 0.1, 16, count - 1), log_uniform(rng, 0.01, 1, count - 1)
@@ -79,23 +95,22 @@ class FilterTask:
             found.append(Candidate(Choice(design, math.nan), eps, nu))
         return found
 
-    def train(self, candidate: Candidate) -> tuple[KNLMS, dict[str, Any]]:
-        design, layout = candidate.choice.design, candidate.choice.design.layout
-        chosen = {name: getattr(design, name) for name in self._options.tunable}
-        chosen |= {"taps": layout.taps, "lag": layout.shift if layout.shift >= 0 else None}
-        # Naming the preprocessing would also scale the columns, which a given gamma must not suffer.
-        if self._y is None or design.scales:
-            chosen["preprocess"] = layout.preprocess
-        model = KNLMS(**self._model.get_params()).set_params(
-            **chosen, max_size=design.max_size, eps=candidate.eps, nu=candidate.nu
-        )
-        model._learn(self._x, self._y, skip_gaps=True)
-        return model, model.params_
+    def train(self, candidate: Candidate, score: float) -> tuple[KNLMS, dict[str, Any], float]:
+        """Trials leave out the reviews, so the winner must also beat the default in a real run."""
+        options = replace(self._options, eps=candidate.eps, nu=candidate.nu)
+        chosen = describe(candidate.choice.design, options)
+        names = (*options.tunable, "taps", "lag", "max_size", "eps", "nu", "preprocess")
+        model = KNLMS(**self._default.get_params() | {name: chosen[name] for name in names if name in chosen})
+        real_score = self._learned(model)
+        if self._paper and real_score < math.inf:
+            return model, model.params_, score
+        best = model if real_score <= self._default_score else self._default
+        return best, best.params_, min(real_score, self._default_score)
 
 
 class Scorer:
-    def __init__(self, x: np.ndarray, y: np.ndarray, options: Options, paper: bool, warm_end: int) -> None:
-        self._x, self._y, self._options, self._paper, self._warm_end = x, y, options, paper, warm_end
+    def __init__(self, x: np.ndarray, y: np.ndarray, options: Options, paper: bool, warmup: range) -> None:
+        self._x, self._y, self._options, self._paper, self._warmup = x, y, options, paper, warmup
 
     def __call__(self, candidates: Sequence[Candidate]) -> list[float]:
         x, y = self._x, self._y
@@ -111,7 +126,9 @@ class Scorer:
                     score = cross_validate(design, options, x, y, MOST_EVALUATIONS)[0]
                 else:
                     half = slice(max(start, min(len(x) // 2, stop - 1)), stop)
-                    warm = max(start, min(self._warm_end, half.start)) if has_warm_start(options) else start
+                    start = warm = min(max(start, self._warmup.start), half.start)
+                    if has_warm_start(options):
+                        warm = max(start, min(self._warmup.stop, half.start))
                     running = trained(choice, options, dtype, x, y, start, warm)
                     gaps = running.learn(x, y, warm, stop, out[warm:stop])
                     score = _mse(y[half], out[half], gaps)

@@ -33,8 +33,8 @@ class Task(Protocol):
     def candidates(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
         """The first is the model's default, so that a search never does worse than no search."""
 
-    def train(self, candidate: Any) -> tuple[Any, dict[str, Any]]:
-        """The model, and its parameters."""
+    def train(self, candidate: Any, score: float) -> tuple[Any, dict[str, Any], float]:
+        """The final model, its parameters and its score, given the best trial."""
 
 
 def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
@@ -56,8 +56,8 @@ def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor
         raise DivergenceError(
             f"all {discarded} trials failed; leave more parameters open, or try more trials"
         )
-    model, params = task.train(candidates[best])
-    model.search_ = Search(params, scores[best], task.measure, len(scores), discarded)
+    model, params, score = task.train(candidates[best], scores[best])
+    model.search_ = Search(params, score, task.measure, len(scores), discarded)
     return model
 
 

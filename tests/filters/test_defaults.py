@@ -161,3 +161,44 @@ def test_ridge_regression_recovers_exact_weights(seed, size):
     rng = np.random.default_rng(seed)
     x, weights = rng.normal(size=(3 * size + 5, size)), rng.normal(size=size)
     np.testing.assert_allclose(ridge_regression(x, x @ weights, 1e-9), weights, atol=1e-6)
+
+
+@backends
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e9])
+def test_a_signal_that_is_mostly_constant_is_no_worse_than_repeating(backend, scale):
+    steps = np.repeat(np.random.default_rng(0).uniform(1, 2, 20), 300)
+    assert ratio(steps * scale, backend) < 1.05
+
+
+@backends
+def test_a_silent_start_does_not_fix_the_lag(backend):
+    heard, sent = (np.concatenate([np.zeros(600), signal]) for signal in channel(4000))
+    result = pynq_kaf.run(np.roll(heard, 10), sent, backend=backend)
+    assert result.params["lag"] >= 10
+    assert np.mean((result.predictions - result.targets)[-2000:] ** 2) < 0.05
+    assert "started flat" in str(result)
+
+
+def test_a_constant_series_is_repeated():
+    result = pynq_kaf.run(np.full(2000, 3e-7), backend="emulator")
+    assert result.mse == 0
+    np.testing.assert_allclose(result.model.forecast(3), 3e-7, rtol=1e-6)
+
+
+@pytest.mark.parametrize("horizon", [400, 600])
+def test_a_long_horizon_gets_a_longer_warm_up(horizon):
+    result = pynq_kaf.run(np.sin(np.arange(8000) * 0.05), horizon=horizon, algorithm="mdknlms")
+    assert result.mse < 0.01 * result.baselines["repeat-last-value"]
+    assert pynq_kaf.run(result.signal, **result.params).mse == pytest.approx(result.mse, rel=0.1)
+
+
+def test_scaled_columns_reproduce_the_predictions():
+    rows = np.random.default_rng(0).uniform(-1, 1, (900, 2)) * [1, 1000]
+    targets = np.sin(3 * rows[:, 0]) * rows[:, 1]
+    result = pynq_kaf.run(rows, targets)
+    model = result.model
+    distances = (((rows[:50, None] - model.dictionary_) * model.scales_) ** 2).sum(axis=2)
+    offsets = model.predict(rows[:50]) - np.exp(-result.params["gamma"] * distances) @ model.weights_
+    assert np.ptp(offsets) < 1e-6
+    given = pynq_kaf.run(rows, targets, gamma=1e-5)
+    assert pynq_kaf.run(rows, targets, **given.params).mse == given.mse

@@ -309,3 +309,24 @@ def test_a_saved_model_remembers_its_core(core, tmp_path):
     loaded = pynq_kaf.load(tmp_path / "model.npz")
     assert loaded.core == core
     np.testing.assert_array_equal(loaded.learn(SERIES[1000:]), model.learn(SERIES[1000:]))
+
+
+def test_a_gap_at_the_edge_of_a_piece_is_refused():
+    heard, sent = channel(10_000)
+    sent[4095] = np.nan
+    with pytest.raises(ValueError, match=r"y\[4095\]"):
+        KNLMS(lag=2).learn(heard, sent)
+
+
+def test_a_matrix_of_one_column_is_not_tapped():
+    rows = np.random.default_rng(0).uniform(0, 6, (400, 1))
+    assert KNLMS().fit(rows, np.sin(rows[:, 0])).score(rows, np.sin(rows[:, 0])) > 0.99
+    assert KNLMS().fit(np.sort(rows, axis=0), np.sin(np.sort(rows[:, 0]))).params_["lag"] == 0
+
+
+@backends
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_the_split_changes_nothing_after_another_type(backend, dtype):
+    samples = (np.tile(SERIES, 4) * 1000).astype(dtype)
+    whole, split = (KNLMS(backend=backend).fit(SERIES * 1000) for _ in range(2))
+    np.testing.assert_array_equal(feed(split, samples, None, range(0, 8000, 200)), whole.learn(samples))

@@ -70,8 +70,8 @@ def test_predictions_are_written_beside_their_dates(tmp_path):
     header, *rows = (line.split(",") for line in (tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert header == ["day", "prediction (measured)", "prediction"]
     assert [row[0] for row in rows] == dates.tolist()
-    assert {row[2] for row in rows[:506]} == {""}
-    assert np.mean([(float(row[1]) - float(row[2])) ** 2 for row in rows[506:]]) == pytest.approx(result.mse)
+    assert {row[2] for row in rows[:507]} == {""}
+    assert np.mean([(float(row[1]) - float(row[2])) ** 2 for row in rows[507:]]) == pytest.approx(result.mse)
 
 
 def test_a_columns_name_stays_text(tmp_path):
@@ -136,3 +136,12 @@ def test_the_shipped_core_stays_stable_when_the_signal_leaves_a_full_dictionary(
     result = pynq_kaf.run(series, **options, backend="emulator")
     assert result.size == 60
     assert np.abs(result.predictions).max() < 2 * series.max()
+
+
+def test_a_result_never_scores_an_array_that_was_reused():
+    short, long = SERIES.copy(), np.tile(SERIES, 100)
+    results = [pynq_kaf.run(series, taps=7, **TEXTBOOK) for series in (short, long)]
+    short[:], long[:] = 0, 0
+    assert results[0].mse == pynq_kaf.run(SERIES, taps=7, **TEXTBOOK).mse
+    with pytest.raises(ValueError, match="input has changed"):
+        print(results[1])

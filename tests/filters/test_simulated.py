@@ -105,7 +105,7 @@ def test_buffers_filled_in_place_give_what_learn_gives(backend, params, dtype, s
 
 
 def test_lent_buffers_are_the_ones_that_the_dma_uses(monkeypatch):
-    model = KNLMS(**PAPERS, taps=5, backend="sim").fit(SERIES.astype("f4"))
+    model = KNLMS(**PAPERS, taps=5, backend="sim").fit(SERIES)
     monkeypatch.delattr("pynq_kaf.filters.transfer.Transfer._fill_packet")
     with model.buffers(len(SERIES)) as buffers:
         buffers.samples[:] = SERIES

@@ -127,3 +127,9 @@ def test_the_papers_baseline_is_unstable_at_a_delay_of_32(shared, filter_paper):
         filter_paper.validate(np.loadtxt(shared / "data/mg30.dat"), "dknlms", 32, filter_paper.BASELINE)[1]
         > 100
     )
+
+
+@pytest.mark.parametrize("start", [np.zeros(600), SERIES[:700] / 100], ids=["silent", "quiet"])
+def test_a_misleading_start_does_not_make_the_search_worse_than_none(start):
+    series = np.concatenate([start, SERIES])
+    assert pynq_kaf.tune(series, trials=20).search_.score <= second_half_mse(series) * (1 + 1e-9)
