@@ -70,9 +70,8 @@ def defaults(folder: Path) -> None:
     for name, (source, column) in sources.items():
         cpu, core = (pynq_kaf.run(source, column=column, backend=backend) for backend in ("cpu", "emulator"))
         naive, linear = cpu.baselines.values()
-        print(
-            f"  {name:<28}cpu {cpu.mse / naive:.3f}   emulator {core.mse / naive:.3f}   linear {linear / naive:.3f}"
-        )
+        errors = {"cpu": cpu.mse, "emulator": core.mse, "linear": linear}
+        print(f"  {name:<28}", *(f"{label} {mse / naive:.3f}" for label, mse in errors.items()), sep="   ")
 
 
 def main() -> None:
