@@ -4,8 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-DEMO_PACKAGES := build-essential python3-dev python3-venv verilator libmagic1
-TEST_PACKAGES := git tcl libsvm-tools iverilog
+DEMO_PACKAGES := build-essential python3-dev python3-venv verilator
+TEST_PACKAGES := git libmagic1 tcl libsvm-tools iverilog
 C_PACKAGES := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 # Installs only if something is missing, so that a prepared machine needs no root.

@@ -37,7 +37,7 @@ def design_tcl(core: Core, mhz: float | None = None) -> str:
     """The variables that build.tcl reads. Its first clock is the fastest that is not above `mhz`."""
     design = block_design(core)
     board, ps = design.board, design.processor
-    wanted = board.goal_mhz if mhz is None else number("mhz", mhz, SLOWEST_MHZ, 334)
+    wanted = board.goal_mhz(core.kind) if mhz is None else number("mhz", mhz, SLOWEST_MHZ, 334)
     clocks = []
     for divisor in range(math.ceil(board.pll_mhz / wanted / 1.001), board.pll_mhz // SLOWEST_MHZ + 1):
         rate = math.ceil(board.pll_mhz / divisor * 1000) / 1000  # up, since Vivado goes down from a request

@@ -1,38 +1,30 @@
 """The four back ends, and what "auto" means on this machine."""
 
 import warnings
-from functools import cache
+
+from .cores.base import Core
+from .cores.boards import detect, resolve_core
 
 BACKENDS = ("cpu", "emulator", "sim", "fpga")
 
 
-def choose(backend: str, kind: str) -> str:
-    """The back end to use for the core of this kind. A named one is never replaced by another."""
+def choose(backend: str, cls: type[Core], core: str | Core | None) -> str:
+    """The back end to use for a core of this class. A named one is never replaced by another."""
     if backend in BACKENDS:
         return backend
     if backend != "auto":
         raise ValueError(f"backend is {backend!r}; use 'auto', {', '.join(map(repr, BACKENDS))}")
-    return _automatic(kind) if _board() else "cpu"
+    return _automatic(resolve_core(core, cls)) if detect() else "cpu"
 
 
-@cache
-def _board() -> str | None:
-    from .board import detect
+def _automatic(core: Core) -> str:
+    from .board.bitstreams import has_bitstream, how_to_build
 
-    return detect()
-
-
-def _automatic(kind: str) -> str:
-    from .board import has_bitstream
-    from .cores.boards import resolve_core
-    from .cores.filter import FilterCore
-    from .cores.svm import SvmCore
-
-    if has_bitstream(resolve_core(None, FilterCore if kind == "filter" else SvmCore)):
+    if has_bitstream(core):
         return "fpga"
     warnings.warn(
-        f"this {_board()} has no {kind} bitstream, so the work runs on its CPU; make one with "
-        f"`pynq-kaf build --board {_board()} --core {kind}` on a computer that has Vivado",
+        f"this {detect()} has no bitstream for the {core.kind} core, so the work runs on its CPU; "
+        + how_to_build(core),
         stacklevel=2,
     )
     return "cpu"

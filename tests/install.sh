@@ -33,7 +33,7 @@ wheel/bin/pynq-kaf demo --backend emulator >/dev/null
 
 echo "From a git URL, with the sim extra"
 "$PYTHON" -m venv git
-git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://$work/clone"
+git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://localhost$work/clone"
 runs_on git cpu emulator sim
 PATH="$work/git/bin:$PATH" pynq get-notebooks pynq_kaf --ignore-overlays -p notebooks >/dev/null
 test -f notebooks/pynq_kaf/1_getting_started.ipynb

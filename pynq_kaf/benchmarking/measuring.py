@@ -75,7 +75,7 @@ def measure(workload: Workload, backend: str, settings: Settings) -> Row:
     clock_mhz = None
     if backend in ("sim", "fpga"):
         with connect(backend, workload.core) as link:
-            clock_mhz = link.clock_mhz if backend == "fpga" else settings.clock_mhz or workload.clock_mhz
+            clock_mhz = link.clock_mhz if backend == "fpga" else settings.clock_mhz or link.clock_mhz
     job = workload.bulk(backend)
     bulk = _time(job, workload, backend, clock_mhz, settings.seconds)
     sizes = BATCHES + LARGER_BATCHES * (backend in ("cpu", "fpga") and detect() is not None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import datasets
 from ..cores.base import Core
-from ..cores.boards import find_board, resolve_core
+from ..cores.boards import resolve_core
 from ..cores.filter import FilterCore
 from ..cores.svm import SvmCore
 from ..filters.estimator import KNLMS
@@ -39,7 +39,6 @@ class Workload(Protocol):
     title: str
     operations: int | None  # for each item
     papers: tuple[Paper, ...]
-    clock_mhz: float
 
     @property
     def core(self) -> Core: ...
@@ -63,7 +62,6 @@ class FilterWorkload:
 
     def __init__(self, board: str | None) -> None:
         self.core = core = resolve_core(board, FilterCore)
-        self.clock_mhz = find_board(core.board).goal_mhz
         self.operations: int | None = (3 * core.features + 8) * core.entries + 2
         self.title = f"Filter: {core.entries} entries, {core.features} taps, a float32 Mackey-Glass series"
         self._series = datasets.mackey_glass(1 << 16).astype(np.float32)
@@ -116,7 +114,6 @@ class SvmWorkload:
         Paper("paper: Virtex-6 core", 100e6 / 463_926_221),
         Paper("paper: MicroBlaze", 100e6 / 25_205_111_592),
     )
-    clock_mhz = 100.0
 
     def __init__(self, board: str | None) -> None:
         self.core = resolve_core(board, SvmCore)

@@ -1,10 +1,10 @@
 """The driver: one link to a core through pynq, on a real board or a simulated one."""
 
+from ..cores.boards import detect
 from .bitstreams import has_bitstream
 from .buffers import Buffer
 from .connection import connect
 from .link import Link
 from .packets import Packet
-from .zynq import detect
 
 __all__ = ["Buffer", "Link", "Packet", "connect", "detect", "has_bitstream"]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import number
-from .zynq import detect
+from ..cores.boards import detect
 
 # From Avnet's sensor configurations. v1 has one sensor on its input, and v2 one on each regulator's output.
 WHOLE_BOARD_RAIL = "VSYS"

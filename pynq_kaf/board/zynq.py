@@ -8,22 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..cores.base import Core
-from ..cores.boards import BOARDS, Board
+from ..cores.boards import Board, detect
 from ..errors import BackendError, HardwareError
 from .bitstreams import bitstream_path
 from .host import Host, pynq_globals
 
-BOARD_NODE = "/proc/device-tree/chosen/pynq_board"
 LOCK_FILE = "/run/pynq_kaf.lock"
 LOCK_SECONDS = 30.0
-
-
-def detect() -> str | None:
-    """The name of the supported board that we are running on, or None."""
-    if not os.path.exists(BOARD_NODE):
-        return None
-    name = Path(BOARD_NODE).read_text().rstrip("\0\n").lower()
-    return BOARDS[name].name if name in BOARDS else None
 
 
 class ZynqHost(Host):

@@ -1,14 +1,17 @@
 """The supported boards, and the cores that ship for them."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..checks import one_of
 from .base import Core
 
 CoreType = TypeVar("CoreType", bound=Core)
+BOARD_NODE = "/proc/device-tree/chosen/pynq_board"
 DEFAULT_BOARD = "pynq-z1"
 KINDS = {"filter": "FilterCore", "svm": "SvmCore"}
 
@@ -25,12 +28,11 @@ class Board:
     block_rams: int  # of 36 kbit
     port_bits: int  # width of the processor's high-performance memory port
     pll_mhz: int  # the fabric's clock is this over a whole number
-    goal_divisor: int
+    goal_divisors: dict[str, int] = field(hash=False)  # for each kind of core
 
-    @property
-    def goal_mhz(self) -> float:
+    def goal_mhz(self, kind: str) -> float:
         """The clock that a build tries first."""
-        return self.pll_mhz / self.goal_divisor
+        return self.pll_mhz / self.goal_divisors.get(kind, self.goal_divisors["filter"])
 
 
 BOARDS = {
@@ -47,7 +49,7 @@ BOARDS = {
             block_rams=140,
             port_bits=64,
             pll_mhz=1000,
-            goal_divisor=7,
+            goal_divisors={"filter": 7, "svm": 10},
         ),
         Board(
             name="ultra96",
@@ -60,12 +62,20 @@ BOARDS = {
             block_rams=216,
             port_bits=128,
             pll_mhz=1500,
-            goal_divisor=5,
+            goal_divisors={"filter": 5, "svm": 8},
         ),
     ]
 }
 # Both versions have the same chip, and the SD image sets up the memory and the pins.
 BOARDS["ultra96v2"] = BOARDS["ultra96"]
+
+
+def detect() -> str | None:
+    """The name of the supported board that we are running on, or None."""
+    if not os.path.exists(BOARD_NODE):
+        return None
+    name = Path(BOARD_NODE).read_text().rstrip("\0\n").lower()
+    return BOARDS[name].name if name in BOARDS else None
 
 
 def find_board(name: str) -> Board:
@@ -81,8 +91,6 @@ def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:
     if isinstance(core, cls):
         return core
     if core is None:
-        from pynq_kaf.board import detect
-
         core = detect() or DEFAULT_BOARD
     if not isinstance(core, str):
         raise TypeError(f"core= takes a board's name or a {cls.__name__}, not {type(core).__name__}")

@@ -100,7 +100,9 @@ def check_options(params: dict[str, Any], channels: int, form: Form) -> Options:
         if kernel != "rbf"
         else ""
     )
-    backend = "cpu" if cpu_only and params["backend"] == "auto" else choose(params["backend"], "filter")
+    backend = (
+        "cpu" if cpu_only and params["backend"] == "auto" else choose(params["backend"], FilterCore, core)
+    )
     on_core = backend != "cpu"
     if on_core and cpu_only:
         raise ValueError(

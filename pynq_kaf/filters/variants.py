@@ -34,7 +34,7 @@ def plan_delays(
     """A delay that is left out is the one at which `core` takes a sample on every clock."""
     if terms is not None and variant != "dknlms-ct":
         raise ValueError(f"terms= belongs to 'dknlms-ct', not to {variant!r}")
-    dictionary, weights = _delay_pair(variant, delay, core.full_rate_delay)
+    dictionary, weights = _delay_pair(variant, delay, min(core.full_rate_delay, core.max_delay))
     if on_core and max(dictionary, weights, horizon) > core.max_delay:
         name, value = ("horizon", horizon) if horizon > core.max_delay else ("delay", delay)
         raise ValueError(
@@ -64,7 +64,7 @@ def _delay_pair(variant: str, delay: Any, full_rate: int) -> tuple[int, int]:
         both = full_rate if delay is None else whole("the delay of 'dknlms'", delay, 1, MAX_DELAY)
         return both, both
     if delay is None:
-        return GUARDED_DICTIONARY_DELAY if variant == "dknlms-dg" else 1, full_rate
+        return min(GUARDED_DICTIONARY_DELAY, full_rate) if variant == "dknlms-dg" else 1, full_rate
     if not isinstance(delay, tuple | list) or len(delay) != 2:
         raise ValueError(
             f"delay is {delay!r}, but {variant!r} takes the pair (dictionary delay, weight delay); "

@@ -28,7 +28,10 @@ class SimulatedHost(Host):
 
     def __init__(self, board: Board, device: FaultyDevice | None = None) -> None:
         super().__init__(board, device or FaultyDevice(board))
-        self._hertz = board.goal_mhz * 1e6
+        self._set_clock("filter")
+
+    def _set_clock(self, kind: str) -> None:
+        self._hertz = self.board.goal_mhz(kind) * 1e6
         self.patience = PATIENCE_CYCLES / self._hertz
 
     def now(self) -> float:
@@ -52,10 +55,11 @@ class SimulatedHost(Host):
 
     @contextmanager
     def loading(self, core: Core) -> Iterator[Path]:
+        self._set_clock(core.kind)
         with tempfile.TemporaryDirectory(prefix="pynq_kaf-") as folder:
             stand_in = Path(folder, f"{overlay_name(core)}.bit")
             stand_in.write_text(self.fabric_for(core))
-            stand_in.with_suffix(".hwh").write_text(handoff(block_design(core)))
+            stand_in.with_suffix(".hwh").write_text(handoff(block_design(core), self._hertz / 1e6))
             self.device.tamper_with(stand_in)
             with activated(self.device):
                 yield stand_in

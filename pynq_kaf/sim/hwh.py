@@ -7,13 +7,13 @@ from pynq_kaf.overlays.design import BlockDesign
 AXI = "xilinx.com:interface:aximm:1.0"
 
 
-def handoff(design: BlockDesign) -> str:
-    """The .hwh of this design, as if it had met timing at its board's goal clock."""
+def handoff(design: BlockDesign, mhz: float) -> str:
+    """The .hwh of this design, as if it had met timing at `mhz`."""
     board, ps = design.board, design.processor
-    clocks: dict[str, object] = {ps.timed_mhz_key: f"{board.goal_mhz:.6f}"}
+    clocks: dict[str, object] = {ps.timed_mhz_key: f"{mhz:.6f}"}
     for clock in range(4):
         clocks[ps.enable_key.format(clock)] = int(clock == 0)
-        clocks[ps.divisor_key.format(clock) + "0"] = board.goal_divisor
+        clocks[ps.divisor_key.format(clock) + "0"] = round(board.pll_mhz / mhz)
         clocks[ps.divisor_key.format(clock) + "1"] = 1
 
     root = Element("EDKSYSTEM", VIVADOVERSION="none (simulated)")

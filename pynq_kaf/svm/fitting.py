@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import choose
+from ..cores.svm import SvmCore
 from ..errors import RangeError
 from ..progress import Progress
 from .cpu import CpuSolver
@@ -28,7 +29,7 @@ class Fit(Progress):
         quiet: bool = False,
     ) -> None:
         super().__init__("training", None, "iterations")
-        self.backend = choose(backend, "svm")
+        self.backend = choose(backend, SvmCore, core)
         self.settings, self._remedy, self._quiet = settings, remedy, quiet
         self.solutions: list[Solution] = []
         self.solved_by = "cpu" if self.backend == "cpu" else "core"

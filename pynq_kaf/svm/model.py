@@ -9,6 +9,7 @@ import numpy as np
 
 from ..backends import choose
 from ..checks import number, one_of, whole
+from ..cores.svm import SvmCore
 from ..errors import NotFittedError, RangeError
 from ..estimator import Estimator
 from ..progress import Progress
@@ -180,7 +181,7 @@ class SupportVectorMachine(Estimator):
     def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> Decisions:
         """`reduce` of the decision values, a chunk of rows at a time."""
         machines, table = self._require_fit(), self._as_features(X)
-        solver = make_solver(choose(self.backend, "svm"), self.core, self._threads())
+        solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, self._threads())
         (count, width), precomputed = table.shape, machines.kernel.kind == "precomputed"
         terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]
         widest = max(width, len(machines.bias), terms if callable(self.kernel) else 0)

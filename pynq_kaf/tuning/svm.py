@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import choose
+from ..cores.svm import SvmCore
 from ..errors import RangeError
 from ..svm.estimators import SVC, SVR
 from ..svm.task import Examples, set_up, shuffle_within
@@ -69,7 +70,7 @@ class Scorer:
     def __init__(self, model: SVC | SVR, examples: Examples, folds: np.ndarray) -> None:
         self._kind, self._examples, self._folds = type(model), examples, folds
         # The emulator has the board's bits, and every local core can run one.
-        backend = "cpu" if choose(model.backend, "svm") == "cpu" else "emulator"
+        backend = "cpu" if choose(model.backend, SvmCore, model.core) == "cpu" else "emulator"
         self._params = {**model.get_params(), "backend": backend, "threads": 1, "verbose": False}
         if model.max_iter == -1:
             self._params["max_iter"] = max(LEAST_ITERATIONS, ITERATIONS_PER_ROW * len(folds))

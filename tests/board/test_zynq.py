@@ -16,6 +16,7 @@ from pynq_kaf.overlays.design import block_design
 
 from pynq_kaf import BackendError, HardwareError
 from pynq_kaf.board import Packet, bitstreams, connect, connection, detect, has_bitstream, zynq
+from pynq_kaf.cores import boards
 from pynq_kaf.cores.boards import find_board
 from pynq_kaf.sim.device import SimulatedDevice
 from pynq_kaf.sim.host import activated
@@ -37,7 +38,7 @@ def hwh(core, tmp_path, monkeypatch):
     """Makes this computer pass for a board with the core installed, and gives the path of its .hwh."""
     board = find_board(core.board)
     (tmp_path / "node").write_text(f"{board.title}\0")
-    monkeypatch.setattr(zynq, "BOARD_NODE", str(tmp_path / "node"))
+    monkeypatch.setattr(boards, "BOARD_NODE", str(tmp_path / "node"))
     monkeypatch.setattr(zynq, "LOCK_FILE", str(tmp_path / "lock"))
     monkeypatch.setattr(bitstreams, "FOLDER", tmp_path)
     monkeypatch.setattr(pynq.pl_server.global_state, "STATE_DIR", str(tmp_path))
@@ -46,7 +47,7 @@ def hwh(core, tmp_path, monkeypatch):
     monkeypatch.setenv("XILINX_XRT", "/usr")
     bitstream = bitstreams.bitstream_path(core)
     bitstream.write_text(str(library_file(core)))
-    bitstream.with_suffix(".hwh").write_text(handoff(block_design(core)))
+    bitstream.with_suffix(".hwh").write_text(handoff(block_design(core), board.goal_mhz(core.kind)))
     with activated(SimulatedDevice(board)):
         yield bitstream.with_suffix(".hwh")
 
@@ -126,8 +127,9 @@ def test_a_second_process_waits_and_then_says_why(hwh, monkeypatch):
 )
 def test_the_clock_is_the_fastest_that_was_timed(hwh, core, timed, divisor, runs):
     board = find_board(core.board)
-    edit(hwh, f'"{board.goal_mhz:.6f}"', f'"{timed}"')
-    edit(hwh, f'DIVISOR0" VALUE="{board.goal_divisor}"', f'DIVISOR0" VALUE="{divisor}"')
+    goal = board.goal_mhz("filter")
+    edit(hwh, f'"{goal:.6f}"', f'"{timed}"')
+    edit(hwh, f'DIVISOR0" VALUE="{round(board.pll_mhz / goal)}"', f'DIVISOR0" VALUE="{divisor}"')
     with connect("fpga", core) as link:
         assert link.clock_mhz == pynq.Clocks.fclk0_mhz == pytest.approx(runs, rel=1e-4)
 
