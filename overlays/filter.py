@@ -2,5 +2,5 @@
 
 SHIPPED = {
     "pynq-z1": {"entries": 60},
-    "ultra96": {"entries": 92, "spare_multipliers": 56},
+    "ultra96": {"entries": 92, "spare_rams": 9, "spare_multipliers": 56},
 }

@@ -21,8 +21,8 @@ class KernelPair(wiring.Component):
     after it has passed `mask_time`, and `ahead` is the number of rows between those two points.
     """
 
-    def __init__(self, core: FilterCore, count: int, multipliers: int) -> None:
-        self.core, self.count, self.multipliers = core, count, multipliers
+    def __init__(self, core: FilterCore, count: int, rams: int, multipliers: int) -> None:
+        self.core, self.count, self._squares = core, count, (rams, multipliers)
         self.mask_time = 3 + tree_levels(core.features)
         self.hit_time = self.mask_time + 2
         self.latency = self.hit_time + 2
@@ -60,7 +60,7 @@ class KernelPair(wiring.Component):
             blocked.append(p.step(lambda far, seen: far | ~seen, far, Timed(visible, self.mask_time)))
 
         indices = []
-        for j, distance in enumerate(distances(p, core, differences, self.multipliers)):
+        for j, distance in enumerate(distances(p, core, differences, *self._squares)):
             distance = p.delay(distance, blocked[j].time)
             masked = p.wire(blocked[j].value | distance.value[core.distance_bits :].any(), "masked")
             distance = distance.map(lambda v: wrap(v, unsigned(core.distance_bits)))

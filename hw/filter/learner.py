@@ -40,8 +40,9 @@ def _pairs(m: Module, core: FilterCore, make: Callable[[int, int], Any]) -> list
 
 
 def _kernel_pair(core: FilterCore, first: int, count: int) -> Any:
+    rams = core.square_rams + (first // 2 >= (core.entries + 1) // 2 - core.spare_rams)
     multipliers = core.square_multipliers + (first + count <= core.spare_multipliers)
-    return shared(f"kernels{count}_{multipliers}", partial(KernelPair, core, count, multipliers))
+    return shared(f"kernels{count}_{rams}_{multipliers}", partial(KernelPair, core, count, rams, multipliers))
 
 
 def _history_pair(core: FilterCore, first: int, count: int) -> Any:
@@ -64,6 +65,8 @@ class _Learner:
         looked_up = [Timed(word, BROADCAST + pair.latency) for pair, _ in pairs for word in pair.words]
         time = max(looked_up[0].time, ops.start + 1)
         codes = [word.map(lambda v: v.code) for word in looked_up]
+        while codes[0].time < time:  # with a reset, or this short delay would take LUTs as a shift register
+            codes = [Timed(p.register(code.value, "code", reset=True), code.time + 1) for code in codes]
         given, command = (
             p.at(data, time)[: len(codes[0].value)],
             ops.when(time, Op.KERNEL, Op.WIPE, Op.WIPE_ALL),
@@ -100,7 +103,7 @@ class _Learner:
         words |= state.centre_words(p, core, token["x"], written, entry, p.delay(entry, read_time))
         words |= state.entry_words(
             p,
-            p.delay(entry, weight_time),
+            p.delay(entry, weight_time - 2),
             waits=[Timed(wait, weight_time) for pair, _ in pairs for wait in pair.waits],
             kernels=[Timed(weight.pending, weight_time - 2) for weight in weights],
             weights=[Timed(weight.weight, weight_time) for weight in weights],

@@ -57,7 +57,7 @@ def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Resu
         ]
 
     pending = [Timed(weight.pending, applied.time) for weight in weights]
-    words |= state.entry_words(p, p.delay(entry, now), waits=waits, kernels=pending, weights=stored)
+    words |= state.entry_words(p, p.delay(entry, applied.time), waits=waits, kernels=pending, weights=stored)
     words[Word.STEP] = due
     plain = p.step(lambda y, error: y - error, target, p.step(lambda v: v, error))
     overflow = p.step(

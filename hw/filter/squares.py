@@ -18,7 +18,9 @@ def index_shift(core: FilterCore) -> int:
     return core.distance_bits - core.exponential_bits
 
 
-def distances(p: Pipeline, core: FilterCore, differences: list[list[Timed]], multipliers: int) -> list[Timed]:
+def distances(
+    p: Pipeline, core: FilterCore, differences: list[list[Timed]], rams: int, multipliers: int
+) -> list[Timed]:
     """For one or two entries, the sum of the rounded squares, plus the half that rounds the table's index.
 
     A sum may be too small only where it is already beyond the table's range.
@@ -27,7 +29,7 @@ def distances(p: Pipeline, core: FilterCore, differences: list[list[Timed]], mul
     offsets = [half(shift) + (half(index_shift(core)) << shift)] + [half(shift)] * (core.features - 1)
     stored = [
         _from_ram(p, core, list(values), offset, shift)
-        for values, offset in list(zip(zip(*differences), offsets))[: core.square_rams]
+        for values, offset in list(zip(zip(*differences), offsets))[:rams]
     ]
 
     def add_square(product: Value, addend: Value) -> Value:
@@ -36,8 +38,8 @@ def distances(p: Pipeline, core: FilterCore, differences: list[list[Timed]], mul
     totals = []
     for j, values in enumerate(differences):
         early, late = [squares[j] for squares in stored], []
-        for feature, (value, offset) in list(enumerate(zip(values, offsets)))[core.square_rams :]:
-            if feature >= core.square_rams + multipliers:
+        for feature, (value, offset) in list(enumerate(zip(values, offsets)))[rams:]:
+            if feature >= rams + multipliers:
                 late.append(_from_logic(p, value, offset, shift))
                 continue
             # A hard multiplier comes with an adder, which does for one node of the tree.

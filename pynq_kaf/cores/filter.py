@@ -40,6 +40,7 @@ _LIMITS = {
     "term_fraction": (1, 16),
     "square_rams": (0, 64),
     "square_multipliers": (0, 64),
+    "spare_rams": (0, 512),
     "spare_multipliers": (0, 1024),
 }
 LARGEST_SQUARE_TABLE = 12  # address bits
@@ -89,6 +90,7 @@ class FilterCore(Core):
     # rest from logic. The choice changes no result.
     square_rams: int = 6
     square_multipliers: int = 1
+    spare_rams: int = 0  # this many pairs of entries take one more square from a block RAM
     spare_multipliers: int = 0  # this many entries take one more square from a multiplier
 
     scales_inputs: ClassVar[bool] = True  # by `gamma`, once for all entries
@@ -164,7 +166,7 @@ class FilterCore(Core):
                 f"coarse_levels must be 2 to 8 whole numbers that rise from 0 to at most "
                 f"2 ** coarse_fraction, not {levels!r}"
             )
-        tabled = self.square_rams or self.square_multipliers < self.features
+        tabled = self.square_rams or self.spare_rams or self.square_multipliers < self.features
         if tabled and self.difference_bits > LARGEST_SQUARE_TABLE:
             raise ValueError(
                 f"feature_fraction={self.feature_fraction} is too fine for tables of squares; lower it, or "

@@ -26,7 +26,7 @@ from pynq_kaf.filters.engine import Halt, Rows, Schedule
 from pynq_kaf.filters.hardware import HardwareEngine
 from pynq_kaf.filters.transfer import FIRST_PACKET_ROWS
 
-SMALL = FilterCore(entries=7, features=4, square_rams=2)
+SMALL = FilterCore(entries=7, features=4, square_rams=2, spare_rams=1, spare_multipliers=2)
 CORES = {
     "small": SMALL,
     "one-entry": FilterCore(entries=1, features=1, max_delay=3, square_rams=0, square_multipliers=0),
