@@ -99,12 +99,12 @@ def earliest_error(terms: list[Timed]) -> int:
 def corrected_error(
     p: Pipeline, core: FilterCore, ops: Ops, terms: list[Timed], miss: Timed, data: Timed
 ) -> Timed:
-    """`-miss - sum(terms[i] * errors[i])`, at full width and two stages later, where `errors` are its own.
+    """`-miss - sum(terms[i] * errors[i])`, at full width and a stage later, where `errors` are its own.
 
     The recursion is in transposed form, so that the one-clock loop has a single narrow product in it.
     `ERROR` puts its data among the errors, and must have a `miss` of zero.
     """
-    m, fraction, now = p.m, core.term_fraction, miss.time + 1
+    m, fraction, now = p.m, core.term_fraction, miss.time
     error_shape = signed(core.error_bits)
     sum_shape = signed(core.error_bits + max(core.term_bits, fraction) + (len(terms) + 1).bit_length())
     newest = Signal(error_shape)
@@ -124,7 +124,7 @@ def corrected_error(
             sums = [_total(p, parts[start : start + 3], sum_shape) for start in range(0, len(parts), 3)]
             parts = [p.register(part, "part") for part in sums + [term * error for term, error in factors]]
             continue
-        if ahead == 1:
+        if ahead == 0:
             parts.append(miss.value.shift_left(fraction))
         rows = [_total(p, parts, sum_shape)]
         for term, error in factors:

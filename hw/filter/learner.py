@@ -88,7 +88,7 @@ class _Learner:
         weight_time = max(error_time - (core.full_rate_delay - 7), push.time + Weight.UPDATE_STAGES + 1)
         applied = Signal(signed(core.step_bits), reset_less=True)
         weights = self._weights(codes, push, applied, write_slot, read_slot, weight_time)
-        miss, plain = self._predict([Timed(weight.product, weight_time + 1) for weight in weights])
+        miss, plain = self._predict([Timed(weight.product, weight_time + 2) for weight in weights])
         error = corrected_error(p, core, ops, terms, miss, data)
         narrow_error = error.map(lambda v: wrap(v, signed(core.error_bits)))
         product = p.step(lambda g, e: g * e, row_gain, narrow_error)

@@ -14,7 +14,7 @@ from .tokens import slot_bits
 
 
 class Weight(wiring.Component):
-    """`kernel` arrives `hold` stages before the row reads the weight, and `product` leaves one stage after.
+    """`kernel` arrives `hold` stages before the row reads the weight, and `product` leaves two stages after.
 
     `step` and `read_slot` name the update that the row applies first, and come `UPDATE_STAGES` before the
     weight is read. `clear` comes one stage before it, and `write` and `write_slot` with it.
@@ -55,6 +55,7 @@ class Weight(wiring.Component):
         m.d.comb += self.weight.eq(total)
         weight = self.weight.shift_right(core.weight_shift)
         shape = signed(core.weight_bits)
-        m.d.comb += self.product.eq(p.register(wrap(weight, shape) * kernel.value, "product"))
+        operands = p.register(wrap(weight, shape), "operand"), p.register(kernel.value, "operand")
+        m.d.comb += self.product.eq(p.register(operands[0] * operands[1], "product"))
         m.d.comb += self.overflow.eq(overflows(weight, shape))
         return p.finish()
