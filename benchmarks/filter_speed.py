@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pynq_kaf._native import ffi, lib
 
 import pynq_kaf
+from pynq_kaf._native import ffi, lib
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.datasets import mackey_glass
 from pynq_kaf.filters.emulator import EmulatorEngine

@@ -1,6 +1,7 @@
 from amaranth import Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
+
 from pynq_kaf.hw.axi import SkidBuffer, packet_stream
 from pynq_kaf.hw.shell import datapath_signature
 from pynq_kaf.hw.verilog import shared

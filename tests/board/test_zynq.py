@@ -12,12 +12,12 @@ import pynq
 import pynqmetadata
 import pytest
 from loopback import CORE, LoopbackCore, beats, replies
-from pynq_kaf.overlays.design import block_design
 
 from pynq_kaf import BackendError, HardwareError
 from pynq_kaf.board import Packet, bitstreams, connect, connection, detect, has_bitstream, zynq
 from pynq_kaf.cores import boards
 from pynq_kaf.cores.boards import find_board
+from pynq_kaf.overlays.design import block_design
 from pynq_kaf.sim.device import SimulatedDevice
 from pynq_kaf.sim.host import activated
 from pynq_kaf.sim.hwh import handoff

@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 
 import pytest
 from loopback import CORE, LoopbackCore
-from pynq_kaf.overlays import vivado
-from pynq_kaf.overlays.design import block_design
 
 from pynq_kaf import BackendError
 from pynq_kaf.board import bitstreams, has_bitstream
 from pynq_kaf.cache import verilog_file
 from pynq_kaf.cli import build, main
+from pynq_kaf.overlays import vivado
+from pynq_kaf.overlays.design import block_design
 
 BOARDS = ["pynq-z1", "ultra96"]
 MOCK = Path(__file__).with_name("mock_vivado.tcl")
