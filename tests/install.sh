@@ -40,13 +40,17 @@ test -f notebooks/pynq_kaf/1_getting_started.ipynb
 
 echo "As on a board: Python 3.10 with the packages of the PYNQ 3.0.1 image, none of which may change"
 PYENV_VERSION=3.10 python3.10 -m venv board
+board/bin/pip install -q wheel
 board/bin/pip install -q --no-compile pynq==3.0.1 pynqmetadata==0.1.2 pynqutils==0.1.1 numpy==1.21.5 \
     pydantic==1.9.1 pycparser==2.19 setuptools==59.6.0 ipython==8.4.0 cffi==1.15.0 scipy==1.8.0 \
-    matplotlib==3.5.1 tqdm wheel pytest pytest-xdist hypothesis
+    matplotlib==3.5.1 tqdm pytest pytest-xdist hypothesis
 board/bin/pip freeze >before.txt
 board/bin/pip install -q --no-build-isolation ./clone
 board/bin/pip freeze | grep -viE '^pynq.kaf' | diff before.txt -
 # A board cannot generate Verilog, so the simulated cores come from the cache that `make test` has filled.
 runs_on board cpu emulator sim
 board/bin/pynq-kaf demo >/dev/null
-board/bin/pytest -q -m board -p no:cacheprovider clone/tests
+mapfile -t driver_tests < <(grep -rlF --include='test_*.py' mark.board clone/tests)
+board/bin/pytest -q -m board "${driver_tests[@]}"
+board/bin/pytest -q clone/tests/{filters,svm}/test_cases.py clone/tests/filters/test_{defaults,run}.py \
+    clone/tests/files/test_saved_models.py
