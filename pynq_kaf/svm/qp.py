@@ -7,13 +7,11 @@ import numpy as np
 
 from ..checks import number, whole
 from ..files import as_numbers
+from .descent import Descent
 from .fitting import Fit
 from .inputs import check_finite, check_symmetric
-from .solver import Kernel, Problem, Settings
+from .solver import Settings
 
-# The solver needs a finite box. A wider one is cut to REACH natural steps, and widened while that binds.
-REACH = 1e3
-UNBOUNDED_REACH = 1e12
 CONVEXITY_SLACK = 1e-9  # a negative eigenvalue up to this share of the diagonal is taken for rounding
 REMEDY = "scale the variables to similar sizes"
 
@@ -48,80 +46,41 @@ def solve_qp(
     """Minimise x'Px / 2 + q'x, with lb <= x <= ub and, if A is given, A.x = b.
 
     P is symmetric and positive semidefinite. A bound may be one number, or infinite. A is one row with no
-    zero in it. `tol` is the KKT gap at which to stop, as a share of the starting gradient. The check that
-    P is convex takes most of the time of a large problem, and check_convex=False skips it.
+    zero in it. `tol` is the KKT gap at which to stop, as a share of the starting gradient, or less where a
+    variable's own terms are far smaller. check_convex=False skips the check that P is convex.
     """
     P = _as_symmetric(P)
     if check_convex:
         _check_convex(P)
     q, lb, ub = check_finite(_vector(q, "q", len(P)), "q"), *_box(lb, ub, len(P))
     units, total = _equality(A, b, P)
+    tol = number("tol", tol, above=0)
+    cap = None if max_iter is None else whole("max_iter", max_iter, 0)
+    threads = None if threads is None else whole("threads", threads, 1, 1024)
 
     # In u = units * x, the equality is sum(u) = total.
     matrix, linear = P / units, q / units
     matrix /= units[:, None]
-    lower, upper = np.sort([lb * units, ub * units], axis=0)
-    u = _feasible_point(lower, upper, total)
-    slope = max(np.abs(linear).max(), np.abs(matrix @ u).max()) or 1.0
-    cap = None if max_iter is None else whole("max_iter", max_iter, 0)
-    threads = None if threads is None else whole("threads", threads, 1, 1024)
-    fit = Fit(backend, core, threads, Settings(number("tol", tol, above=0) * slope, cap), REMEDY)
-    with fit:
-        natural_step = max(slope / (np.abs(matrix.diagonal()).max() or slope), np.abs(u).max(), 1e-300)
-        reach = REACH * natural_step
-        while True:
-            low, high = np.maximum(lower, u - reach), np.minimum(upper, u + reach)
-            u = _solve_in_box(fit, matrix, linear, low, high, u, constrained=total is not None)
-            cut_low, cut_high = (u == low) & (low > lower), (u == high) & (high < upper)
-            if not (fit.converged and (cut_low | cut_high).any()):
-                break
-            if (
-                reach >= UNBOUNDED_REACH * natural_step
-                and np.isinf([*lower[cut_low], *upper[cut_high]]).any()
-            ):
-                raise ValueError(
-                    "the objective has no minimum: it falls without limit; give finite lb and ub"
-                )
-            reach *= REACH
+    ends = lb * units, ub * units
+    lower, upper = np.minimum(*ends), np.maximum(*ends)
+    start = _feasible_point(lower, upper, total)
+    with Fit(backend, core, threads, Settings(tol, cap), REMEDY) as fit:
+        descent = Descent(fit, matrix, linear, lower, upper, start, constrained=total is not None)
+        descent.minimise(tol)
     fit.warn_of_trouble()
 
-    x = np.clip(u / units, lb, ub)
-    x = np.where(u == lb * units, lb, np.where(u == ub * units, ub, x))
+    u = descent.u
+    x = np.where(u == ends[0], lb, np.where(u == ends[1], ub, np.minimum(np.maximum(u / units, lb), ub)))
     return QpResult(
         x,
         float(x @ (P @ x / 2 + q)),
-        None if total is None else fit.solutions[-1].bias,
+        None if total is None else descent.multiplier,
         fit.converged,
         sum(solution.iterations for solution in fit.solutions),
         fit.backend,
         fit.solved_by,
         fit.cycles,
     )
-
-
-def _solve_in_box(
-    fit: Fit,
-    matrix: np.ndarray,
-    linear: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    u: np.ndarray,
-    constrained: bool,
-) -> np.ndarray:
-    size, linear, width, start = len(u), linear + matrix @ low, high - low, u - low
-    if (
-        not constrained
-    ):  # one more variable, which costs nothing and cannot reach its bounds, takes up the sum
-        slack = width.sum() or 1.0
-        bordered = np.zeros((size + 1, size + 1))
-        bordered[:size, :size] = matrix
-        matrix, linear = bordered, np.append(linear, 0)
-        width, start = np.append(width, 4 * slack), np.append(start, 2 * slack)
-    rows = np.arange(len(start), dtype=np.int64)
-    moved = fit.solve(
-        Problem(Kernel("precomputed"), matrix, rows, linear, np.zeros(len(rows)), width, start)
-    )[:size]
-    return np.where(moved == width[:size], high, np.minimum(low + moved, high))
 
 
 def _as_symmetric(P: Any) -> np.ndarray:

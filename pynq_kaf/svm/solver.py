@@ -28,8 +28,8 @@ class Kernel(NamedTuple):
 class Problem(NamedTuple):
     """Minimise b'Kb / 2 + linear'b, with lower <= b <= upper and sum(b) = sum(start).
 
-    Variable s stands for `samples[rows[s]]`, so a problem may use some of the samples, or one twice. One
-    end of each box is 0. Unless the kernel is precomputed, `start` sums to 0.
+    Variable s stands for `samples[rows[s]]`, so a problem may use some of the samples, or one twice.
+    Unless the kernel is precomputed, one end of each box is 0 and `start` sums to 0.
     """
 
     kernel: Kernel

@@ -91,3 +91,27 @@ def test_a_minimum_variance_portfolio():
 def test_what_it_cannot_solve_is_named(P, q, constraints, message):
     with pytest.raises(ValueError, match=message):
         solve_qp(P, q, **constraints)
+
+
+@pytest.mark.filterwarnings("ignore:the core did not reach")
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+@pytest.mark.parametrize(
+    ("q", "constraints", "x"),
+    [
+        ([1e20, -1, -2], {"lb": 0}, [0, 1, 2]),
+        ([-1e8, -0.3, -0.6], {"lb": 0, "ub": 1}, [1, 0.3, 0.6]),
+        ([1e8, -1, -2], {}, [-1e8, 1, 2]),
+        (1e7 + np.array([0, 0.1, 0.2]), {"lb": 0, "A": [1, 1, 1], "b": 1}, [13 / 30, 10 / 30, 7 / 30]),
+        ([1, -1, -2], {"A": [1e-7, 1, 1], "b": 1}, [-1, 0, 1]),
+    ],
+)
+def test_one_large_term_does_not_hide_the_others(backend, q, constraints, x):
+    result = solve_qp(np.eye(3), q, **constraints, backend=backend)
+    assert result.converged
+    assert_allclose(result.x, x, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:the solver has not converged")
+def test_max_iter_counts_every_round():
+    result = solve_qp([[1, 1 - 1e-6], [1 - 1e-6, 1]], [1, -1], max_iter=1)
+    assert result.iterations == 1
