@@ -34,6 +34,11 @@ void kaf_core_diagonal(const kaf_core *core);
 
 kaf_core_report kaf_core_train(const kaf_core *core, int64_t tolerance, int64_t limit, int second_order);
 
+/* For every sample, what deciding it gives with the `count` samples in `chosen` as the vectors, and no
+   intercept. Their kernel rows stay in `matrix` for the next call. */
+void kaf_core_product(const kaf_core *core, const int64_t *chosen, int64_t *coefficients, int count,
+                      int64_t *values);
+
 /* `queries` is [count][features]. A value that is out of range comes back as INT64_MIN. */
 void kaf_core_decide(const kaf_core *core, const int32_t *queries, size_t count, int64_t intercept,
                      int64_t *values);

@@ -76,6 +76,18 @@ kaf_core_report kaf_core_train(const kaf_core *core, int64_t tolerance, int64_t 
     }
 }
 
+void kaf_core_product(const kaf_core *core, const int64_t *chosen, int64_t *coefficients, int count,
+                      int64_t *values) {
+    const core_loops *loops = ISA_PICK(kaf_core_loops);
+    const kaf_core vectors = {.rows = count, .position = coefficients};
+    int64_t column[MAX_ROWS];
+    for (int v = 0; v < count; v++) kernel_row(core, loops, chosen[v]);
+    for (int s = 0; s < core->rows; s++) {
+        for (int v = 0; v < count; v++) column[v] = core->matrix[chosen[v] * core->rows + s];
+        values[s] = loops->decision(&vectors, column, 0);
+    }
+}
+
 void kaf_core_decide(const kaf_core *core, const int32_t *queries, size_t count, int64_t intercept,
                      int64_t *values) {
     const core_loops *loops = ISA_PICK(kaf_core_loops);

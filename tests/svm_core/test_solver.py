@@ -201,3 +201,14 @@ def test_the_simulated_board_gives_the_emulators_answers(kernel):
 def test_an_impossible_core_names_the_size_to_change(sizes, name):
     with pytest.raises(ValueError, match=f"^{name} is"):
         SvmCore(**sizes)
+
+
+@each_kernel
+def test_keeping_kernel_rows_between_chunks_changes_no_bit(kernel, monkeypatch):
+    X, y = blobs(150, 1000)
+    problem = classification(kernel, X / 10, y)
+    kept = SHIPPED.train(problem, Settings())
+    monkeypatch.setattr("pynq_kaf.svm.core.emulator.MOST_KEPT_ROWS", 0)
+    streamed = SHIPPED.train(problem, Settings())
+    assert SHIPPED.core.capacity(1000) < len(y) and kept[1:] == streamed[1:]
+    np.testing.assert_array_equal(kept.coef, streamed.coef)

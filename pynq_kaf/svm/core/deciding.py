@@ -10,7 +10,7 @@ from ...errors import RangeError
 from ..cpu import CpuSolver
 from ..solver import Kernel, Machines
 from .device import Device
-from .encoding import Encoding, to_codes, weighted_sums
+from .encoding import Encoding, to_codes
 
 # A row is decided at the first scale that holds it, so no row's value depends on the others.
 HEADROOMS = (2.0, 16.0)
@@ -95,7 +95,7 @@ def _general(
     for first in range(0, len(vectors), capacity):
         group = slice(first, first + capacity)
         codes, intercept = encoding.quantise(vectors[group]), 0 if first else round(bias * gain)
-        part = weighted_sums(device, encoding.codes, codes, to_codes(weights[group]), queries, intercept)
+        part = device.weighted_sums(encoding.codes, codes, to_codes(weights[group]), queries, intercept)
         sums += np.where(part == OUT_OF_RANGE, np.nan, part)
     values = np.full(len(rows), np.nan)
     values[held] = sums / gain

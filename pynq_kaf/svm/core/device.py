@@ -9,6 +9,9 @@ import numpy as np
 
 from ...cores.svm import Outcome, SvmCore
 
+BLOCK_PRODUCTS = 1 << 28  # rows are decided in blocks of this much work, so that Ctrl-C is prompt
+BLOCK_VALUES = 1 << 18
+
 
 class KernelCodes(NamedTuple):
     """The registers that define the kernel."""
@@ -60,6 +63,21 @@ class Device(ABC):
     @abstractmethod
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:
         """The decision value of each row, or OUT_OF_RANGE."""
+
+    def weighted_sums(
+        self, kernel: KernelCodes, vectors: np.ndarray, weights: np.ndarray, rows: np.ndarray, bias: int
+    ) -> np.ndarray:
+        """Load the vectors, and decide any number of rows."""
+        self.load_samples(kernel, vectors)
+        self.load_coefficients(weights)
+        block = max(1, min(BLOCK_PRODUCTS // vectors.size, BLOCK_VALUES // vectors.shape[1]))
+        return np.concatenate([self.decide(rows[at : at + block], bias) for at in range(0, len(rows), block)])
+
+    def product(
+        self, kernel: KernelCodes, samples: np.ndarray, chosen: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """The kernel matrix of the training samples, times weights for the `chosen` ones."""
+        return self.weighted_sums(kernel, samples[chosen], weights, samples, 0)
 
     def load_coefficients(self, coefficients: np.ndarray) -> None:
         unused = np.zeros_like(coefficients)

@@ -6,6 +6,9 @@ from ..._native import ffi, lib
 from ...cores.svm import Outcome, SvmCore, exponential_tables
 from .device import Device, KernelCodes, Report
 
+MOST_KEPT_ROWS = 4096  # of a problem whose whole kernel matrix is kept between chunks: 128 MiB
+LEAST_KEPT_FEATURES = 32  # with fewer, a kernel value costs no more to compute than to fetch
+
 
 class Emulator(Device):
     def __init__(self, core: SvmCore) -> None:
@@ -13,6 +16,7 @@ class Emulator(Device):
         self._model = ffi.new("kaf_core *")
         self._arrays: dict[str, np.ndarray] = {}  # keeps alive what the model points to
         self._attach(tables=exponential_tables())
+        self._whole: tuple[np.ndarray, Emulator] | None = None  # the samples, and a model that holds them all
 
     def _attach(self, **arrays: np.ndarray) -> None:
         for name, array in arrays.items():
@@ -55,6 +59,22 @@ class Emulator(Device):
 
     def gradients(self) -> np.ndarray:
         return self._arrays["gradient"].copy()
+
+    def product(
+        self, kernel: KernelCodes, samples: np.ndarray, chosen: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """The same bits as the core's, with each kernel row computed only once."""
+        if len(samples) > MOST_KEPT_ROWS or samples.shape[1] < LEAST_KEPT_FEATURES:
+            return super().product(kernel, samples, chosen, weights)
+        if self._whole is None or self._whole[0] is not samples:
+            self._whole = samples, Emulator(self.core)
+            self._whole[1].load_samples(kernel, samples)
+        values = np.empty(len(samples), np.int64)
+        places, terms, out = (
+            ffi.from_buffer("int64_t[]", a) for a in (chosen.astype(np.int64), weights, values)
+        )
+        lib.kaf_core_product(self._whole[1]._model, places, terms, len(chosen), out)
+        return values
 
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:
         values = np.empty(len(rows), np.int64)

@@ -15,15 +15,13 @@ from ...cores.svm import (
 )
 from ...errors import RangeError
 from ..solver import Kernel
-from .device import Device, KernelCodes
+from .device import KernelCodes
 
 LARGEST_SAMPLE = (1 << SAMPLE_BITS - 1) - 1
 KERNEL_ONE = 1 << KERNEL_FRACTION
 EXPONENT_SHIFT = KERNEL_FRACTION - TABLES * TABLE_BITS  # the exponent has fewer fraction bits than a kernel
 LARGEST_SHIFT = (1 << SHIFT_BITS) - 1 - EXPONENT_SHIFT
 ROUNDING_MARGIN = 1 + 2**-12  # rounded samples may have a larger dot product than the originals
-BLOCK_PRODUCTS = 1 << 28  # rows are decided in blocks of this much work, so that Ctrl-C is prompt
-BLOCK_VALUES = 1 << 18
 
 
 def check_fits(core: SvmCore, kernel: Kernel, features: int) -> None:
@@ -88,13 +86,3 @@ class Encoding:
 
     def within_reach(self, rows: np.ndarray) -> np.ndarray:
         return ((rows >= self.centre - self.reach) & (rows <= self.centre + self.reach)).all(axis=1)
-
-
-def weighted_sums(
-    device: Device, kernel: KernelCodes, vectors: np.ndarray, weights: np.ndarray, rows: np.ndarray, bias: int
-) -> np.ndarray:
-    """Load the vectors, and decide any number of rows. All are in codes."""
-    device.load_samples(kernel, vectors)
-    device.load_coefficients(weights)
-    block = max(1, min(BLOCK_PRODUCTS // vectors.size, BLOCK_VALUES // vectors.shape[1]))
-    return np.concatenate([device.decide(rows[at : at + block], bias) for at in range(0, len(rows), block)])

@@ -8,7 +8,7 @@ import numpy as np
 from ...cores.svm import FRACTION, GRADIENT_BITS, OUT_OF_RANGE, Outcome
 from ..solver import Advance, Problem, Settings, Solution, Status
 from .device import Device, Report
-from .encoding import KERNEL_ONE, Encoding, to_codes, weighted_sums
+from .encoding import KERNEL_ONE, Encoding, to_codes
 
 ONE = 2.0**FRACTION
 LARGEST_ROOM = 2.0**61  # on either side of the start, so that a box's width fits its 63 bits
@@ -38,7 +38,7 @@ class Samples:
         self.device.load_samples(self.encoding.codes, self.codes[chunk])
 
     def product(self, moved: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return weighted_sums(self.device, self.encoding.codes, self.codes[moved], change, self.codes, 0)
+        return self.device.product(self.encoding.codes, self.codes, moved, change)
 
     def centring_bias(self, change: np.ndarray) -> float:
         """Centring the samples of a linear kernel adds one constant to all the gradients."""
