@@ -37,6 +37,10 @@ def _as_array(values: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if values is None or isinstance(values, str | bytes | Mapping | Set):
         raise TypeError(f"{name} is {values!r:.40}, not an array or a list of numbers")
+    if hasattr(values, "columns") and hasattr(values, "iloc"):
+        kinds = {kind.kind for kind in values.dtypes}
+        if len(kinds) > 1 and kinds <= set("biuf"):  # with a column of truth values, NumPy would get objects
+            return values.to_numpy(np.float64, na_value=np.nan)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Creating an ndarray from ragged")  # an error from NumPy 1.24 on
         try:

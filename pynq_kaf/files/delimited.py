@@ -15,7 +15,11 @@ from .table import MAX_TEXT_BYTES, Column, Table, quoted
 
 MAX_FOOTER_LINES = 50
 MAX_QUOTED_BYTES = 1 << 22
-TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt):?\Z", re.IGNORECASE)
+TOTAL = re.compile(
+    r"(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|median|mittelwert):?\Z", re.IGNORECASE
+)
+# "Max" may be somebody's name, so these count only below one of the above.
+STATISTIC = re.compile(r"(?:min|max|minimum|maximum|count|sd|std|stdev|std\.? dev\.?):?\Z", re.IGNORECASE)
 MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -204,8 +208,9 @@ class DelimitedTable(Table):
         )
 
     def _without_footer(self, block: bytes, line: int) -> bytes:
-        """Drops remarks and a row of totals from below the data."""
-        end, dropped = len(block), None
+        """Drops remarks and rows of totals from below the data."""
+        kept = end = len(block)
+        dropped, doubtful = None, False
         separator = self._layout.separator
         filler = b" \t\n" + separator.encode()
         for _ in range(MAX_FOOTER_LINES):
@@ -216,14 +221,18 @@ class DelimitedTable(Table):
                 cells = split_row(block, start, separator, MAX_COLUMNS)[0]
                 first = next(filter(None, cells), "")
                 is_total = TOTAL.match(first) and block.find(first.encode(), 0, start) < 0
-                if not first or not (is_total or self._is_remark(cells)):
+                if is_total or (first and not doubtful and self._is_remark(cells)):
+                    dropped, doubtful = (start, first), False
+                elif STATISTIC.match(first):
+                    doubtful = True
+                else:
                     break
-                dropped = start, first
             end = start
+            kept = kept if doubtful else end
         if dropped:
             line += block.count(b"\n", 0, dropped[0])
             self.notes.append(f"the data end above line {line:,}, which starts with {quoted(dropped[1])}")
-        return block[:end]
+        return block[:kept]
 
     def _is_remark(self, cells: list[str]) -> bool:
         """Whether a row is all words, and not a row of data whose numbers are missing."""

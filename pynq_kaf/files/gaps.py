@@ -15,15 +15,18 @@ def with_gaps(table: Table, columns: list[Column], values: np.ndarray) -> np.nda
     fills = FILL_VALUES.astype(values.dtype) if values.dtype.kind == "f" else FILL_VALUES
     original = values
     for index in np.flatnonzero(np.isin(lowest, fills)):
-        column, fill = values[:, index], lowest[index]
-        others = column[column > fill]
+        column = values[:, index]
+        suspect = np.isin(column, fills)
+        others = column[~suspect & (column == column)]
         if len(others) < 2:
             continue
         low, high = float(others.min()), float(others.max())
-        if low >= 0 or (low - fill > high - low and low > fill / 2):
-            if values is original:
-                values = values.astype(np.result_type(values, np.float32))
-            filled = column == fill
-            values[filled, index] = np.nan
-            table.notes.append(f"in {columns[index]}, {fill:g} is taken as a gap ({filled.sum():,} in all)")
+        for fill in np.unique(column[suspect]):
+            if low >= 0 or (low - fill > high - low and low > fill / 2):
+                if values is original:
+                    values = values.astype(np.result_type(values, np.float32))
+                filled = column == fill
+                values[filled, index] = np.nan
+                count = f"{filled.sum():,} in all"
+                table.notes.append(f"in {columns[index]}, {fill:g} is taken as a gap ({count})")
     return values

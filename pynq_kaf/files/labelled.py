@@ -64,11 +64,7 @@ def read_labelled(
 
     way_out = "code its values as numbers, or leave it out with ignore="
     features = with_gaps(table, columns, as_numbers(table.side_by_side(columns, way_out), table.source))
-    y = (
-        _classes(table, target)
-        if classes
-        else table.numbers(target, "choose another with label=").astype(float)
-    )
+    y = _classes(table, target) if classes else _quantities(table, target)
     return Labelled(features, y, tuple(c.title for c in columns), target.title, tuple(table.notes))
 
 
@@ -139,11 +135,23 @@ def _looks_like_ids(column: Column) -> bool:
     return all(len(np.unique(part)) >= share * len(part) for part in (values[:1000], values))
 
 
+def _quantities(table: Table, column: Column) -> np.ndarray:
+    values = table.numbers(column, "choose another with label=")
+    return with_gaps(table, [column], as_numbers(values, table.source)[:, None])[:, 0].astype(float)
+
+
 def _classes(table: Table, column: Column) -> np.ndarray:
     values = table.values(column)
+    if values.dtype.kind in "if":
+        numbers = _quantities(table, column)
+        if not np.isfinite(numbers).all():
+            return numbers
+        if values.dtype.kind == "f" and is_whole(values):
+            for row in np.flatnonzero(np.abs(values) >= 2**53)[:1].tolist():
+                raise table.error(row, f"{column} has too many digits to tell classes apart; renumber them")
+            return values.astype(np.int64)
     if values.dtype.kind != "S":
-        whole = values.dtype.kind == "f" and is_whole(values) and np.abs(values).max() < 2**53
-        return values.astype(np.int64) if whole else values.copy()
+        return values.copy()
     cells = values.tolist()
     counts = Counter(cells)
     usual: dict[str, tuple[str, int]] = {}  # the commonest spelling of each class, and its count

@@ -1,8 +1,10 @@
 """A source of any kind as columns, which load on request and go by name or by position from 1."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -79,16 +81,24 @@ class Table:
             f"{listing(columns or self.columns)}. {self.hint}".strip()
         )
 
+    @cached_property
+    def _by_name(self) -> dict[tuple[int, str], list[Column]]:
+        """The columns under each of their spellings: 0 is exact, 1 in any case, and 2 without the unit."""
+        index = defaultdict(list)
+        for column in self.columns:
+            if name := column.name:
+                for key in enumerate([name, _folded(name), _folded(re.split(r"[(\[]", name)[0])]):
+                    if key[1]:
+                        index[key].append(column)
+        return index
+
     def find(self, key: Any, option: str) -> Column:
         """The column that `key` names in any letter case, or whose position it is."""
         if isinstance(key, bool) or not isinstance(key, str | Integral):
             raise TypeError(f"{option} is {key!r:.40}; give a column's name, or its position counted from 1")
         text = str(key).strip()
-        named = [c for c in self.columns if c.name == text]
-        named = named or [c for c in self.columns if c.name and _folded(c.name) == _folded(text)]
-        named = named or [
-            c for c in self.columns if _folded(re.split(r"[(\[]", c.name)[0]) == _folded(text) != ""
-        ]
+        spellings = enumerate([text, _folded(text), _folded(text)])
+        named: list[Column] = next(filter(None, map(self._by_name.get, spellings)), [])
         number = re.fullmatch(r"(?:column ?)?(\d{1,9})", text.lower())
         placed = (
             [self.columns[int(number[1]) - 1]] if number and 0 < int(number[1]) <= len(self.columns) else []

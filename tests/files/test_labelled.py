@@ -98,3 +98,16 @@ def test_published_tables_equal_the_shipped_ones(shared):
         assert_array_equal(table.y, shipped[1])
     heart = read_labelled(shared / "data/heart_scale")
     assert (heart.X.shape, (heart.X == 0).sum(), (heart.y == 1).sum()) == ((270, 13), 132, 120)
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_a_fill_value_among_the_targets_is_a_gap(saved, classes):
+    table = read_labelled(saved("a,target\n0.5,1\n1.5,-9999\n0.25,0\n2.5,1\n"), classes=classes)
+    assert_array_equal(table.y, [1, np.nan, 0, 1])
+    assert "-9999 is taken as a gap" in table.notes[-1]
+
+
+def test_labels_too_long_for_float64_are_not_merged(saved):
+    text = "a,class\n" + "".join(f"0.{i},{2**60 + i % 2}\n" for i in range(4))
+    with pytest.raises(ValueError, match="too many digits"):
+        read_labelled(saved(text))

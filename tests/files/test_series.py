@@ -169,7 +169,7 @@ def test_the_end_of_summer_time_is_no_disorder(saved):
         ("1.5 3\n2.5\n3.5\n4.5\n", "line 1: .* '1.5 3'"),
         (CLEAN + BODY, "line 6: .* out of order"),
         (CLEAN.replace("2024-01-31", "2024-13-31"), "line 3: .* not a date"),
-        (CLEAN + "Mean,309.4\n", "line 6: .* not a date"),
+        (CLEAN + "Peak,309.4\n", "line 6: .* not a date"),
         (CLEAN + ",1237.75\n", "line 6: .* not a date"),
         (re.sub(r",[-\d].*", ",", CLEAN), "no rows of numbers|no column of numbers"),
         ("t,a,b\n0,5,6\n1,2,7\n2,3,1\n", r"2 columns .* counted from 1: 2 'a', 3 'b'"),
@@ -278,3 +278,16 @@ def test_published_series(shared):
     assert_array_equal(read_series(shared / "data/mg30.dat").values, np.loadtxt(shared / "data/mg30.dat"))
     flow = read_series(shared / "data/water-flow.csv")
     assert (len(flow.values), flow.values.min(), flow.values.max(), flow.notes) == (1268, 24.24, 109.68, ())
+
+
+def test_one_column_may_have_several_fill_values(saved):
+    series = read_series(saved("x\n5.5\n-9999\n-999\n6.5\n-999.9\n"))
+    assert_array_equal(series.values, [5.5, nan, nan, 6.5, nan])
+
+
+@pytest.mark.parametrize(
+    "footer, kept",
+    [("Average,2\n", []), ("Total,4\nMean,2\nMin,1\nMax,3\n", []), ("Max,7\n", [7])],
+)
+def test_rows_of_statistics_are_not_data(saved, footer, kept):
+    assert read_series(saved("name,x\nAda,1\nBob,3\n" + footer)).values.tolist() == [1, 3, *kept]
