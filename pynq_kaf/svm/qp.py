@@ -13,6 +13,7 @@ from .inputs import check_finite, check_symmetric
 from .solver import Settings
 
 CONVEXITY_SLACK = 1e-9  # a negative eigenvalue up to this share of the diagonal is taken for rounding
+PANEL_ROWS = 48
 REMEDY = "scale the variables to similar sizes"
 
 
@@ -64,7 +65,8 @@ def solve_qp(
     ends = lb * units, ub * units
     lower, upper = np.minimum(*ends), np.maximum(*ends)
     start = _feasible_point(lower, upper, total)
-    with Fit(backend, core, threads, Settings(tol, cap), REMEDY) as fit:
+    fit = Fit(backend, core, threads, Settings(tol, cap), REMEDY)
+    with fit:
         descent = Descent(fit, matrix, linear, lower, upper, start, constrained=total is not None)
         descent.minimise(tol)
     fit.warn_of_trouble()
@@ -92,10 +94,17 @@ def _as_symmetric(P: Any) -> np.ndarray:
 
 
 def _check_convex(P: np.ndarray) -> None:
-    shifted, diagonal = P.copy(), np.abs(P.diagonal())
-    shifted.flat[:: len(P) + 1] += CONVEXITY_SLACK * (diagonal + 1e-6 * diagonal.max()) + 1e-300
+    """By Cholesky's method in panels of rows, whose matrix products are quicker than NumPy's own call."""
+    diagonal, factor = np.abs(P.diagonal()), np.empty_like(P)
+    slack = CONVEXITY_SLACK * (diagonal + 1e-6 * diagonal.max()) + 1e-300
+    rows = PANEL_ROWS if len(P) > 3 * PANEL_ROWS else len(P)
     try:
-        np.linalg.cholesky(shifted)
+        for first in range(0, len(P), rows):
+            own, end = slice(first, first + rows), first + rows
+            panel = P[own, first:] - factor[:first, own].T @ factor[:first, first:]
+            root = np.linalg.cholesky(panel[:, :rows] + np.diag(slack[own]))
+            if end < len(P):
+                factor[own, end:] = np.linalg.inv(root) @ panel[:, rows:]
     except np.linalg.LinAlgError:
         raise ValueError(
             "P is not positive semidefinite, so the problem is not convex; if rounding is the cause, add a "

@@ -7,6 +7,8 @@ from scipy.optimize import nnls
 
 from pynq_kaf import solve_qp
 
+pytestmark = pytest.mark.board
+
 
 def random_problem(size, rank, seed):
     rng = np.random.default_rng(seed)
@@ -115,3 +117,13 @@ def test_one_large_term_does_not_hide_the_others(backend, q, constraints, x):
 def test_max_iter_counts_every_round():
     result = solve_qp([[1, 1 - 1e-6], [1 - 1e-6, 1]], [1, -1], max_iter=1)
     assert result.iterations == 1
+
+
+@pytest.mark.parametrize("gamma", [1e-4, 1e-2, 1])
+def test_convexity_is_judged_on_a_large_and_nearly_singular_matrix(gamma):
+    points = np.sort(np.random.default_rng(0).normal(size=300))
+    P = np.exp(-gamma * (points - points[:, None]) ** 2)
+    assert solve_qp(P, -1, lb=0, ub=1).converged
+    P[-1, -1] -= 0.9
+    with pytest.raises(ValueError, match="not convex"):
+        solve_qp(P, -1, lb=0, ub=1)
