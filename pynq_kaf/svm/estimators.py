@@ -79,6 +79,7 @@ class SVC(SupportVectorMachine):
             found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
             weighted = "" if present.all() else ", with a weight above 0"
             raise ValueError(f"y has {found}{weighted}; a classifier needs rows from at least two")
+        inputs.check_kernel(kernel, samples)
         coef = np.zeros((len(classes) - 1, len(order)))
         with fit:
             for places, others, signs, edges in _pairs(counts):
@@ -138,8 +139,14 @@ class SVC(SupportVectorMachine):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
         predicted = self.predict(X)
-        right = predicted == inputs.as_column(y, len(predicted), numeric=False)
-        return float(np.average(right, weights=inputs.as_weights(sample_weight, len(predicted))))
+        labels = inputs.as_column(y, len(predicted), numeric=False)
+        if isinstance(predicted[0], str) != any(isinstance(label, str) for label in labels[:100]):
+            raise ValueError(
+                f"y starts with {labels[0]!r} and the classes with {self.classes_[0]!r}, so one is text and "
+                "the other is not; give the labels as they were in fit"
+            )
+        weights = inputs.as_weights(sample_weight, len(predicted))
+        return float(np.average(predicted == labels, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags  # only scikit-learn calls this
@@ -204,10 +211,16 @@ class SVR(SupportVectorMachine):
         given, kernel, samples, fitted = self._survey(X)
         targets = inputs.check_finite(inputs.as_column(y, len(given), numeric=True), "y")
         bounds = inputs.check_finite(self.C * inputs.as_weights(sample_weight, len(given)), "(C * weight)")
+        inputs.check_kernel(kernel, samples)
         kept = np.flatnonzero(bounds).astype(np.int64, copy=False)
         # Moving the targets changes only the bias, and keeps a large offset out of the solver's numbers.
         centre, unit = inputs.standard_scale(targets[kept, None])
-        unit = unit if self.preprocess else np.ones(1)
+        if not self.preprocess:
+            unit = np.ones(1)
+            # Targets that all lie within tol of each other would pass for fitted by their mean.
+            span = float(np.ptp(targets[kept]))
+            if 0 < span < 1:
+                fit.settings = fit.settings._replace(tol=fit.settings.tol * span)
 
         # Each row has two variables: one for lying above the tube, and one for below.
         rows, signs = np.repeat(kept, 2), np.tile([1.0, -1.0], len(kept))

@@ -65,6 +65,8 @@ def import_sklearn(model: Model, source: Any) -> Model:
     for name in ("support_vectors_", "dual_coef_"):
         value = getattr(source, name)
         fitted[name] = value.toarray() if hasattr(value, "toarray") else value.copy()
+    if not classifies:  # scikit-learn miscounts these after a fit on sparse rows
+        fitted["n_support_"] = np.array([len(source.support_)], np.int32)
     fitted.update(mean_=None, scale_=None, gap_=None, cycles_=None, backend_=None, solved_by_="scikit-learn")
     return _adopt_checked(model, kernel, source.intercept_.copy(), fitted)
 
@@ -117,12 +119,17 @@ def _adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, An
 def export_libsvm(model: SupportVectorMachine, path: str | os.PathLike[str]) -> None:
     if model._require_fit().kernel.kind == "precomputed":
         raise ValueError(f"only a model with one of the kernels {', '.join(LIBSVM_KERNELS)} can be exported")
+    range_path = os.path.expanduser(f"{os.fspath(path)}.range")
+    if model.mean_ is None and os.path.exists(range_path):
+        raise FileExistsError(
+            f"this model has no scaling, and {range_path} would pass for it; remove that, or use another name"
+        )
     with replacing(path) as file:
         file.writelines(f"{line}\n".encode() for line in _model_lines(model))
         if model.mean_ is not None and model.scale_ is not None:
             # svm-scale maps each feature's two given values to -1 and 1, and extends that line both ways.
             ends = enumerate(zip(model.mean_ - model.scale_, model.mean_ + model.scale_), 1)
-            with replacing(f"{os.fspath(path)}.range") as ranges:
+            with replacing(range_path) as ranges:
                 ranges.write(
                     "".join(["x\n-1 1\n", *(f"{k} {_numbers(pair)}\n" for k, pair in ends)]).encode()
                 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..files import as_numbers
 from .exceptions import DataConversionWarning, warn
+from .solver import Kernel
 
 MAX_DENSE_BYTES = 2 << 30  # of a sparse matrix, once it is dense
 MAX_CLASSES = 2000
@@ -38,13 +39,18 @@ def as_dense(table: Any) -> np.ndarray:
     return np.ascontiguousarray(table, np.float64)
 
 
-def check_finite(values: np.ndarray, name: str, first_row: int = 0) -> np.ndarray:
+def check_finite(values: Any, name: str) -> np.ndarray:
+    """`values`, an array or a sparse matrix, unless one of them is NaN or infinite."""
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()):
             return values
-    for place in np.argwhere(~np.isfinite(values))[:1]:
+    if isinstance(values, np.ndarray):
+        places = np.argwhere(~np.isfinite(values))
+    else:
+        entries = values.tocoo()
+        places = np.column_stack([entries.row, entries.col])[~np.isfinite(entries.data)]
+    for place in places[:1]:
         found = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
-        place[0] += first_row
         raise ValueError(f"{name}[{', '.join(map(str, place))}] is {found}; fill in or leave out such values")
     return values
 
@@ -58,6 +64,11 @@ def check_symmetric(matrix: np.ndarray, name: str) -> None:
         raise ValueError(f"{name} is not symmetric; pass the mean of it and its transpose if that is meant")
 
 
+def check_kernel(kernel: Kernel, samples: np.ndarray) -> None:
+    if kernel.kind == "precomputed":
+        check_symmetric(samples, "the precomputed kernel")
+
+
 def feature_names(X: Any) -> np.ndarray | None:
     names = list(getattr(X, "columns", ()))
     return np.array(names, object) if names and all(isinstance(name, str) for name in names) else None
@@ -67,6 +78,8 @@ def as_column(y: Any, rows: int, numeric: bool) -> np.ndarray:
     if y is None:
         raise ValueError("an SVM requires y to be passed, but the target y is None")
     column = as_numbers(y, "y").astype(np.float64, copy=False) if numeric else np.asarray(y)
+    if not numeric and isinstance(y, np.ma.MaskedArray) and y.mask.any():
+        column = np.where(y.mask, np.array(None), column.astype(object))
     if column.dtype.kind == "U" and isinstance(y, list | tuple):
         items = np.array(y, object)
         if not all(isinstance(item, str) for item in items.flat):  # NumPy would turn a NaN into "nan"

@@ -75,8 +75,8 @@ class SupportVectorMachine(Estimator):
         return Settings(
             number("tol", self.tol, above=0),
             None if max_iter < 0 else max_iter,
-            bool(self.second_order),
-            bool(self.shrinking),
+            _switch("second_order", self.second_order),
+            _switch("shrinking", self.shrinking),
             int(number("cache_size", self.cache_size, above=0) * 2**20),
         )
 
@@ -97,7 +97,6 @@ class SupportVectorMachine(Estimator):
         if kind is None:
             samples = self._call_kernel(samples, samples)
         if kind in (None, "precomputed"):
-            inputs.check_symmetric(samples, "the precomputed kernel")
             return given, Kernel("precomputed"), samples, fitted
         degree, coef0 = whole("degree", self.degree, 0, MAX_DEGREE), number("coef0", self.coef0)
         return given, Kernel(str(kind), self._find_gamma(samples), coef0, degree), samples, fitted
@@ -171,6 +170,7 @@ class SupportVectorMachine(Estimator):
                 raise ValueError(f"X lacks the column {absent[0]!r}, which the model was fitted with")
             X = X[list(known)]
         table = inputs.as_table(X)
+        inputs.check_finite(table, "X")
         if table.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
@@ -189,8 +189,7 @@ class SupportVectorMachine(Estimator):
         parts, cycles, host_rows = [], None, 0
         with Progress("predicting", count, "rows") as progress:
             for first in range(0, count, step):
-                rows = inputs.check_finite(inputs.as_dense(table[first : first + step]), "X", first)
-                rows = _scaled(rows, self.mean_, self.scale_)
+                rows = _scaled(inputs.as_dense(table[first : first + step]), self.mean_, self.scale_)
                 found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows)
                 if not np.isfinite(found.values).all():
                     row = first + np.isfinite(found.values).all(axis=1).argmin()
@@ -252,6 +251,12 @@ class SupportVectorMachine(Estimator):
 
         accepted = InputTags(sparse=True, pairwise=self.kernel == "precomputed")
         return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=accepted)
+
+
+def _switch(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_):  # any word would count as true, even "no"
+        raise ValueError(f"{name} is {value!r:.40}; use True or False")
+    return bool(value)
 
 
 def _scaled(rows: np.ndarray, mean: np.ndarray | None, scale: np.ndarray | None) -> np.ndarray:

@@ -155,3 +155,10 @@ def test_the_demo_checks_the_simulated_board(command, tmp_path):
     assert figures["cycles"] >= figures["rows"] - figures["warmup"]
     assert figures["mse"] < 0.1 * figures["baselines"]["repeat-last-value"]
     assert (tmp_path / "pynq-kaf-demo.png").read_bytes().startswith(PNG)
+
+
+def test_a_switch_is_true_or_false(tmp_path, capsys):
+    table = tmp_path / "table.txt"
+    table.write_text("1 1:0.5\n2 1:1.5\n1 1:0.25\n2 1:2.5\n")
+    assert cli.main(["run", str(table), "--algorithm", "svc", "--shrinking", "no"])
+    assert "shrinking is 'no'" in capsys.readouterr().err

@@ -26,7 +26,7 @@ def blobs(classes, rows=150):
 
 
 @parametrize_with_checks(
-    [SVC(), SVR()],
+    [SVC(), SVR(), SVC(kernel="precomputed"), SVR(kernel="precomputed")],
     expected_failed_checks=lambda _: dict.fromkeys(WEIGHT_CHECKS, "as for scikit-learn's own SVMs"),
 )
 def test_scikit_learns_checks(estimator, check):
@@ -211,3 +211,26 @@ def test_bad_input_is_named_and_the_model_is_kept(params, X, y, message):
 def test_a_row_that_overflows_is_named():
     with pytest.raises(pynq_kaf.RangeError, match="row 1 "):
         SVC(kernel="poly").fit([[-1], [1]], [0, 1]).predict([[0], [1e200]])
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_targets_smaller_than_tol_are_learned(backend):
+    X, _ = blobs(2)
+    model = SVR(C=1e-4, epsilon=1e-6, backend=backend).fit(X, 1e-5 * X[:, 0])
+    expected = svm.SVR(C=10, epsilon=0.1).fit(X, X[:, 0]).predict(X)
+    assert_allclose(1e5 * model.predict(X), expected, atol=0.02)
+
+
+def test_a_masked_label_is_a_gap():
+    X, y = blobs(2)
+    labels = np.ma.array(y, mask=np.arange(len(y)) == 7)
+    with pytest.raises(ValueError, match=r"y\[7\]"):
+        SVC().fit(X, labels)
+    assert pynq_kaf.run(X, labels, algorithm="svc").skipped == 1
+
+
+def test_text_is_not_scored_against_numbers():
+    X, y = blobs(2)
+    for fitted, scored in ((y, y.astype(str)), (pd.Series(y).astype(str), y)):
+        with pytest.raises(ValueError, match="one is text"):
+            SVC().fit(X, fitted).score(X, scored)

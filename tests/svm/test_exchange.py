@@ -104,3 +104,19 @@ def test_svm_predict_agrees(model, rows, y, expected, tmp_path):
         (tmp_path / "rows").write_bytes(scaled)
     subprocess.run(["svm-predict", "-q", "rows", "model", "out"], cwd=tmp_path, check=True)
     assert_allclose(np.loadtxt(tmp_path / "out"), expected(model.predict(rows)), atol=1e-4)
+
+
+def test_a_regressor_fitted_on_sparse_rows_is_imported():
+    X, y = datasets.make_friedman1(60, random_state=0)
+    theirs = svm.SVR().fit(sparse.csr_matrix(X), y)
+    np.testing.assert_allclose(pynq_kaf.SVR.from_sklearn(theirs).predict(X), theirs.predict(X))
+
+
+def test_an_export_is_not_left_beside_another_models_scaling(tmp_path):
+    X, y = datasets.load_iris(return_X_y=True)
+    path = tmp_path / "iris.model"
+    pynq_kaf.SVC(preprocess="auto").fit(X, y).export_libsvm(path)
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match=r"iris\.model\.range"):
+        pynq_kaf.SVC().fit(X, y).export_libsvm(path)
+    assert path.read_bytes() == before
