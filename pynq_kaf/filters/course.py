@@ -1,6 +1,7 @@
 """The life of a filter: its warm-up, its learning, and the reviews that may replace it."""
 
-from dataclasses import asdict
+import sys
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .runner import RowFault
 from .window import Window
 
 SPARE_HISTORY = 64  # samples, for the taps and the lag that a choice may take
+FIRST_COUNT = 256  # rows
 RUN_AHEAD = 8  # times the filter's age: a review may discard what was learned past it
 
 
@@ -71,14 +73,34 @@ class Course:
                     continue
                 if self._review is not None:
                     age = self.next - self.chosen_at[-1]
-                    end = min(end, max(self._review.due, self.next + RUN_AHEAD * age))
+                    end = min(end, max(self._review.due, self.next + RUN_AHEAD * age), self._next_count(age))
                 part = out[self.next - start : end - start]
                 if self.filter.learn(x, y, self.next - origin, end - origin, part):
                     self.gaps = True
                 self.next = end if self._review is None else self._hold_reviews(x, y, origin, part)
+                if self._review is not None and self.next == self._next_count(
+                    self.next - self.chosen_at[-1] - 1
+                ):
+                    self._settle()
         except RowFault as fault:
             fault.row += origin
             raise
+
+    def _next_count(self, age: int) -> int:
+        """Where the entries are counted next: whenever the filter's age doubles, until it is full."""
+        assert self.filter is not None
+        if self.filter.design.settled or self.options.method != "knlms":
+            return sys.maxsize
+        return self.chosen_at[-1] + max(FIRST_COUNT, 1 << age.bit_length())
+
+    def _settle(self) -> None:
+        running = self.filter
+        assert running is not None
+        state = running.runner.state()
+        if len(state.centres) == running.design.max_size:
+            self._spent_cycles = self.cycles or 0
+            design = replace(running.design, settled=True)
+            self.filter = Filter(design, self.options, running.dtype, state, running.runner.formats())
 
     def provisional(self, x: np.ndarray, y: np.ndarray, origin: int) -> Filter:
         """The filter that the warm-up would give if it ended now."""

@@ -10,6 +10,10 @@ from ..checks import number, one_of, typed, whole
 from .engine import FloatSettings, Rows, Schedule
 from .options import PREPROCESSING, Options
 
+# A replacement throws a weight away. In a full dictionary, a row must therefore be twice as far from every
+# entry before it counts as novel, so that the fringe of a steady signal does not wear the filter down.
+SETTLED_POWER, LEAST_SETTLED_MU0 = 4, 0.1
+
 
 class Layout(NamedTuple):
     """The row for target `y[j]` holds, for each channel of `x`, the `taps` samples up to `x[j + shift]`.
@@ -87,6 +91,7 @@ class Design:
     scales: tuple[float, ...] = ()  # for each channel; () is ones
     target_offset: float = 0.0
     target_spread: float = 0.0  # of what is predicted, during the warm-up; 0 without preprocessing
+    settled: bool = False  # the dictionary has been found full
 
     @property
     def clip(self) -> float:
@@ -118,7 +123,7 @@ class Design:
             coef0=options.coef0,
             eta=self.eta,
             eps=options.eps * self.eps_unit,
-            mu0=self.mu0,
+            mu0=max(self.mu0**SETTLED_POWER, min(self.mu0, LEAST_SETTLED_MU0)) if self.settled else self.mu0,
             nu=options.nu,
             coarse_terms=delays.coarse,
             clip=self.clip,

@@ -105,7 +105,17 @@ def test_learning_goes_on_after_a_change(backend, change):
 
 @backends
 def test_a_steady_signal_keeps_its_first_choice(backend):
-    assert not any("changed" in note for note in pynq_kaf.run(mackey_glass(30_000), backend=backend).notes)
+    result = pynq_kaf.run(mackey_glass(400_000), backend=backend)
+    assert not any("changed" in note for note in result.notes)
+    assert result.mse < 0.023 * result.baselines["repeat-last-value"]
+
+
+@backends
+def test_a_full_dictionary_makes_room_for_a_new_level(backend):
+    model = pynq_kaf.KNLMS(preprocess="levels", max_size=12, backend=backend).fit(mackey_glass(3000))
+    model.learn(mackey_glass(120, seed=1) + 5)  # too short for a review
+    assert len(model.dictionary_) == 12
+    assert (model.dictionary_.min(axis=1) > 4).sum() >= 3
 
 
 @backends
