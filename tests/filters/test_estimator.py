@@ -330,3 +330,11 @@ def test_the_split_changes_nothing_after_another_type(backend, dtype):
     samples = (np.tile(SERIES, 4) * 1000).astype(dtype)
     whole, split = (KNLMS(backend=backend).fit(SERIES * 1000) for _ in range(2))
     np.testing.assert_array_equal(feed(split, samples, None, range(0, 8000, 200)), whole.learn(samples))
+
+
+@pytest.mark.parametrize("backend, tolerance", [("cpu", 1e-12), ("emulator", 1e-3)])
+def test_weights_include_the_updates_that_are_still_pending(backend, tolerance):
+    model = KNLMS("mdknlms", delay=(1, 8), **TEXTBOOK, backend=backend).fit(
+        [[0.0, 0.0], [9.0, 9.0]], [2.0, -1.0]
+    )
+    np.testing.assert_allclose(model.weights_, 0.15 * np.array([2, -1]) / 1.05, atol=tolerance)
