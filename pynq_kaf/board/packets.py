@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from time import perf_counter
 
 import numpy as np
 
@@ -37,8 +36,6 @@ class Counters:
     bytes_sent: int = 0
     bytes_received: int = 0
     dma_seconds: float = 0.0  # from starting each packet to seeing its reply complete
-    waiting_seconds: float = 0.0  # for which the host had nothing to do but wait
-    copying_seconds: float = 0.0  # in `fill` and `take`
 
 
 @dataclass
@@ -114,9 +111,7 @@ class Mover:
         if size > packet.send_bytes:
             source.bytes[packet.send_bytes : size] = 0
         if packet.fill:
-            began = perf_counter()
             packet.fill(source.bytes[: packet.send_bytes])
-            self.counters.copying_seconds += perf_counter() - began
         return _Transfer(packet, source, sink, size)
 
     def _start(self, transfer: _Transfer) -> None:
@@ -127,9 +122,8 @@ class Mover:
         self._send.transfer(transfer.source.block[: transfer.padded_bytes])
 
     def _finish(self, transfer: _Transfer) -> np.ndarray:
-        packet, counters, began = transfer.packet, self.counters, perf_counter()
+        packet, counters = transfer.packet, self.counters
         self._wait(packet)
-        counters.waiting_seconds += perf_counter() - began
         counters.dma_seconds += self._host.now() - transfer.started
         self._receive.wait()  # returns at once, having invalidated the cache
         words = self._receive.transferred // 4
@@ -144,9 +138,7 @@ class Mover:
         return transfer.sink.words[:words]
 
     def _deliver(self, packet: Packet, reply: np.ndarray) -> bool:
-        began = perf_counter()
         verdict = packet.take(reply) if packet.take else None
-        self.counters.copying_seconds += perf_counter() - began
         return verdict is None or bool(verdict)
 
     def _wait(self, packet: Packet) -> None:
