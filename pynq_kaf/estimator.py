@@ -2,7 +2,11 @@
 
 import inspect
 import os
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, ClassVar
+
+from .cores.base import Core
 
 
 class Estimator:
@@ -12,6 +16,10 @@ class Estimator:
 
     def __init_subclass__(cls) -> None:
         cls._defaults = {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()`."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._defaults}
@@ -36,6 +44,21 @@ class Estimator:
         from .modelfile import save
 
         save(self, path)
+
+    def _saved_params(self) -> dict[str, Any]:
+        """The parameters, with a core's description as its fields."""
+        params = self.get_params()
+        if isinstance(params["core"], Core):
+            params["core"] = asdict(params["core"])
+        return params
+
+    @classmethod
+    def _from_saved_params(
+        cls, params: dict[str, Any], backend: str | None, core: Any, describe: Callable[[dict[str, Any]], Any]
+    ) -> Any:
+        """An unfitted model. `describe` turns a saved core's fields back into its description."""
+        saved_core = describe(params["core"]) if isinstance(params["core"], dict) else params["core"]
+        return cls(**{**params, "backend": backend or params["backend"], "core": core or saved_core})
 
     def _export(self) -> dict[str, Any]:
         """All that a model file holds: nested dicts of arrays and JSON values, in the user's units."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,8 +70,7 @@ class KNLMS(Estimator):
         core: str | FilterCore | None = None,
         dtype: Any = None,
     ) -> None:
-        params = locals()
-        vars(self).update({name: value for name, value in params.items() if name != "self"})
+        self._store(locals())
         self._stream: Stream | None = None
         self._params: dict[str, Any] | None = None  # those that the stream has, once any has been set anew
 
@@ -262,9 +260,7 @@ class KNLMS(Estimator):
         return stream, running
 
     def _export(self) -> dict[str, Any]:
-        stream, params = self._adjusted(), self.get_params()
-        if isinstance(params["core"], FilterCore):
-            params["core"] = asdict(params["core"])
+        stream, params = self._adjusted(), self._saved_params()
         if params["dtype"] is not None:
             params["dtype"] = np.dtype(params["dtype"]).name
         if not isinstance(params["terms"], str | None):
@@ -273,10 +269,7 @@ class KNLMS(Estimator):
 
     @classmethod
     def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
-        params = dict(saved["params"])
-        if isinstance(params["core"], dict):
-            params["core"] = FilterCore.from_fields(params["core"])
-        model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
+        model = cls._from_saved_params(saved["params"], backend, core, FilterCore.from_fields)
         model._stream = saved["stream"] and Stream.restore(saved["stream"], model.get_params())
         return model
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..backends import BACKENDS
 from ..checks import number, one_of, whole
+from ..cores.svm import SvmCore
 from ..files.atomic import replacing
 from .cpu import KINDS
 from .estimators import SVC
@@ -21,12 +22,7 @@ LIBSVM_KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmo
 
 
 def restore(cls: type[Model], saved: dict[str, Any], backend: str | None, core: Any) -> Model:
-    params = dict(saved["params"])
-    if isinstance(params["core"], dict):
-        from ..cores.svm import SvmCore
-
-        params["core"] = SvmCore(**params["core"])
-    model = cls(**{**params, "backend": backend or params["backend"], "core": core or params["core"]})
+    model = cls._from_saved_params(saved["params"], backend, core, lambda fields: SvmCore(**fields))
     one_of("backend", model.backend, ("auto", *BACKENDS))
     one_of("kernel", model.kernel, KINDS)
     model._settings()

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import asdict, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,9 +61,6 @@ class SupportVectorMachine(Estimator):
     cycles_: int | None
     _machines: Machines
     _quiet = False  # a trial in a search gives no warning and no progress bar
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
 
     def _threads(self) -> int | None:
         return None if self.threads is None else whole("threads", self.threads, 1, 1024)
@@ -226,12 +222,11 @@ class SupportVectorMachine(Estimator):
         export_libsvm(self, path)
 
     def _export(self) -> dict[str, Any]:
-        machines, params = self._require_fit(), self.get_params()
-        if is_dataclass(self.core):
-            params["core"] = asdict(params["core"])
-        params["random_state"] = None  # it has no effect, and may be an object
+        machines, params = self._require_fit(), self._saved_params()
+        if "random_state" in params:
+            params["random_state"] = None  # it has no effect, and may be an object
         return {
-            "params": {name: params[name] for name in self.get_params()},
+            "params": params,
             "kernel": list(machines.kernel),
             "bias": machines.bias,
             "fitted": self._fitted(),
