@@ -60,6 +60,7 @@ class SupportVectorMachine(Estimator):
     solved_by_: str
     cycles_: int | None
     _machines: Machines
+    _kernel_function: Any = None  # that the model was fitted with, whatever `kernel` has since become
     _quiet = False  # a trial in a search gives no warning and no progress bar
 
     def _threads(self) -> int | None:
@@ -91,7 +92,7 @@ class SupportVectorMachine(Estimator):
             fitted["mean_"], fitted["scale_"] = inputs.standard_scale(given)
             samples = _scaled(given, fitted["mean_"], fitted["scale_"])
         if kind is None:
-            samples = self._call_kernel(samples, samples)
+            samples = _call_kernel(self.kernel, samples, samples)
         if kind in (None, "precomputed"):
             return given, Kernel("precomputed"), samples, fitted
         degree, coef0 = whole("degree", self.degree, 0, MAX_DEGREE), number("coef0", self.coef0)
@@ -110,12 +111,6 @@ class SupportVectorMachine(Estimator):
             return 1.0
         raise RangeError("the squares of the features are beyond float64; use preprocess='auto'")
 
-    def _call_kernel(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        values = inputs.as_dense(inputs.as_table(self.kernel(rows, vectors)))
-        if values.shape != (len(rows), len(vectors)):
-            raise ValueError(f"kernel(A, B) has shape {values.shape}; it must be (len(A), len(B))")
-        return inputs.check_finite(values, "kernel(A, B)")
-
     def _finish(
         self, fit: Fit, kernel: Kernel, bias: np.ndarray, given: np.ndarray, fitted: dict[str, Any]
     ) -> None:
@@ -126,6 +121,7 @@ class SupportVectorMachine(Estimator):
         fitted.update(fit_status_=int(not fit.converged), gap_=fit.gap, cycles_=fit.cycles)
         fitted.update(backend_=fit.backend, solved_by_=fit.solved_by)
         self._adopt(kernel, bias, fitted)
+        self._kernel_function = self.kernel if callable(self.kernel) else None
         if self.verbose:
             print(
                 f"{np.sum(self.n_iter_)} iterations, {len(self.support_)} support vectors, gap {fit.gap:.3g}"
@@ -180,7 +176,7 @@ class SupportVectorMachine(Estimator):
         solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, self._threads())
         (count, width), precomputed = table.shape, machines.kernel.kind == "precomputed"
         terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]
-        widest = max(width, len(machines.bias), terms if callable(self.kernel) else 0)
+        widest = max(width, len(machines.bias), 0 if self._kernel_function is None else terms)
         step = max(min(CHUNK_VALUES // widest, CHUNK_OPERATIONS // (terms * (width + 16) + 1)) // 64 * 64, 64)
         parts, cycles, host_rows = [], None, 0
         with Progress("predicting", count, "rows") as progress:
@@ -197,9 +193,9 @@ class SupportVectorMachine(Estimator):
         return Decisions(parts[0] if len(parts) == 1 else np.concatenate(parts), cycles, host_rows)
 
     def _from_kernel(self, rows: np.ndarray) -> Decisions:
-        machines = self._machines
-        called = callable(self.kernel) and len(self.support_)
-        values = self._call_kernel(rows, machines.vectors) if called else rows[:, self.support_]
+        machines, function = self._machines, self._kernel_function
+        called = function is not None and len(self.support_)
+        values = _call_kernel(function, rows, machines.vectors) if called else rows[:, self.support_]
         return Decisions(machines.combine(values.T).T + machines.bias, host_rows=len(rows))
 
     def _predict(self, X: Any) -> Decisions:
@@ -223,6 +219,8 @@ class SupportVectorMachine(Estimator):
 
     def _export(self) -> dict[str, Any]:
         machines, params = self._require_fit(), self._saved_params()
+        if self._kernel_function is not None:
+            params["kernel"] = self._kernel_function  # so that the save is refused
         if "random_state" in params:
             params["random_state"] = None  # it has no effect, and may be an object
         return {
@@ -246,6 +244,13 @@ class SupportVectorMachine(Estimator):
 
         accepted = InputTags(sparse=True, pairwise=self.kernel == "precomputed")
         return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=accepted)
+
+
+def _call_kernel(function: Callable[..., Any], rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    values = inputs.as_dense(inputs.as_table(function(rows, vectors)))
+    if values.shape != (len(rows), len(vectors)):
+        raise ValueError(f"kernel(A, B) has shape {values.shape}; it must be (len(A), len(B))")
+    return inputs.check_finite(values, "kernel(A, B)")
 
 
 def _switch(name: str, value: Any) -> bool:

@@ -234,3 +234,20 @@ def test_text_is_not_scored_against_numbers():
     for fitted, scored in ((y, y.astype(str)), (pd.Series(y).astype(str), y)):
         with pytest.raises(ValueError, match="one is text"):
             SVC().fit(X, fitted).score(X, scored)
+
+
+def test_a_fitted_model_keeps_its_kernel_until_the_next_fit(tmp_path):
+    def linear(A, B):
+        return A @ B.T
+
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    y = X[:, 0] > 0
+    for fitted, later, rows in [(linear, "rbf", X), ("precomputed", linear, X @ X.T), ("rbf", linear, X)]:
+        model = pynq_kaf.SVC(kernel=fitted).fit(rows, y)
+        before = model.decision_function(rows)
+        assert model.set_params(kernel=later).decision_function(rows).tolist() == before.tolist()
+
+    model = pynq_kaf.SVC(kernel=linear).fit(X, y).set_params(kernel="rbf")
+    with pytest.raises(TypeError, match="a model file cannot hold"):
+        model.save(tmp_path / "model.npz")
+    model.fit(X, y).save(tmp_path / "model.npz")
