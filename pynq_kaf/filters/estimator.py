@@ -113,25 +113,7 @@ class KNLMS(Estimator):
         """
         from .lending import Buffers
 
-        def series_stream() -> Stream:
-            stream = self._adjusted() or self._new_stream(Samples(np.empty(0), None, "forecast"))
-            if not stream.forecast or stream.channels > 1:
-                raise ValueError(
-                    "buffers hold one series to forecast; this model has other inputs, so use learn()"
-                )
-            return stream
-
-        def learn(signal: np.ndarray, out: np.ndarray) -> np.ndarray:
-            stream = series_stream()
-            if (stream.options.backend, stream.course.history) != made_for:
-                raise ValueError("the model has changed since it lent these buffers; ask for new ones")
-            predictions = stream.learn_in_place(signal, out)
-            self._stream = stream
-            return predictions
-
-        first = series_stream()
-        made_for = first.options.backend, first.course.history
-        lent = Buffers(first, learn, size, dtype)
+        lent = Buffers(self, size, dtype)
         try:
             yield lent
         finally:
