@@ -3,7 +3,6 @@
 python -m benchmarks.driver_cost
 """
 
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -13,23 +12,14 @@ from pynq_kaf.board import connection
 from pynq_kaf.filters.stream import FIXED_PIECES
 from pynq_kaf.sim.instant import instant
 
+from .timing import best_cpu_times
+
 SAMPLES = 12_000_000  # the lent buffers then take three quarters of a board's contiguous memory
 REPEATS = 9
 
 
 def answer(sent: np.ndarray, reply: np.ndarray) -> None:
     reply[-1] = len(reply) - 1  # the trailer: every row was learned
-
-
-def best(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """The calls take turns, so that all meet the same machine."""
-    seconds = dict.fromkeys(calls, np.inf)
-    for _ in range(REPEATS):
-        for name, call in calls.items():
-            began = time.process_time()
-            call()
-            seconds[name] = min(seconds[name], time.process_time() - began)
-    return seconds
 
 
 def main() -> None:
@@ -53,17 +43,16 @@ def main() -> None:
         link._registers.write(link.core.registers.offsets["size"], 60)  # a full dictionary to read back
         with model.buffers(SAMPLES) as buffers:
             buffers.samples[:] = series
-            seconds = best(
-                {
-                    "copying the input and the output once": copy_both_ways,
-                    "learn()": lambda: model.learn(series),
-                    "buffers filled in place": buffers.learn,
-                    "learn() on one sample": lambda: model.learn(series[:1]),
-                }
-            )
+            calls: dict[str, Callable[[], object]] = {
+                "copying the input and the output once": copy_both_ways,
+                "learn()": lambda: model.learn(series),
+                "buffers filled in place": buffers.learn,
+                "learn() on one sample": lambda: model.learn(series[:1]),
+            }
+            seconds = best_cpu_times(list(calls.values()), REPEATS)
     print(f"Measured: CPU time for {SAMPLES:,} float32 samples, best of {REPEATS}")
-    copying = next(iter(seconds.values()))
-    for name, value in seconds.items():
+    copying = seconds[0]
+    for name, value in zip(calls, seconds):
         print(f"  {name:<40}{value * 1e3:8.3f} ms{value / copying:8.3f} of copying")
 
 

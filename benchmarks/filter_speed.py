@@ -12,7 +12,6 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -30,6 +29,8 @@ from pynq_kaf.filters.emulator import EmulatorEngine
 from pynq_kaf.filters.engine import CoreSettings, Engine, FloatSettings, Halt, Rows, Schedule
 from pynq_kaf.filters.native import FloatEngine
 
+from .timing import best_cpu_times
+
 SIZES = [(30, 7), (46, 7), (96, 8), (256, 16)]
 MARCH = {"avx2": ["-march=native", "-mno-avx512f"], "sse2": ["-march=x86-64"]}
 Contestant = Callable[[], np.ndarray]
@@ -37,13 +38,8 @@ Contestant = Callable[[], np.ndarray]
 
 def race(rows: int, repeats: int, *contestants: Contestant) -> tuple[list[float], list[np.ndarray]]:
     """The best nanoseconds a row of each, and their answers."""
-    answers, best = [contestant() for contestant in contestants], [np.inf] * len(contestants)
-    for _ in range(repeats):
-        for i, contestant in enumerate(contestants):
-            start = time.process_time_ns()
-            contestant()
-            best[i] = min(best[i], (time.process_time_ns() - start) / rows)
-    return best, answers
+    answers = [contestant() for contestant in contestants]
+    return [1e9 * seconds / rows for seconds in best_cpu_times(contestants, repeats)], answers
 
 
 def check(name: str, answer: np.ndarray, expected: np.ndarray, tolerance: float) -> None:

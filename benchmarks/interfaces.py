@@ -32,7 +32,8 @@ from pynq_kaf.filters.engine import FloatSettings
 
 from . import filter_peers
 from .filter_speed import build_yardstick, check, embed
-from .svm_speed import best_time, classification, qp_peers, regression
+from .svm_speed import classification, qp_peers, regression
+from .timing import best_time
 
 Call = Callable[[], Any]
 YARDSTICK = Path(__file__).resolve().parents[2] / "shared/examples/plain_knlms.c"

@@ -6,7 +6,6 @@ reader's values are checked against its peer's. Memory is the peak that tracemal
 
 import argparse
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,6 +17,8 @@ import pandas as pd
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from pynq_kaf.files import read_labelled, read_series, write_columns
+
+from .timing import best_cpu_times
 
 FEATURES = 30
 
@@ -78,16 +79,6 @@ def cases(path: Path, rows: int) -> Iterator[Case]:
     )
 
 
-def best_times(case: Case, turns: int) -> list[float]:
-    best = [float("inf")] * 2
-    for _ in range(turns):
-        for side, call in enumerate((case.ours, case.peer)):
-            start = time.process_time()
-            call()
-            best[side] = min(best[side], time.process_time() - start)
-    return best
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 10_000, 1_000_000])
@@ -103,7 +94,7 @@ def main() -> None:
                 tracemalloc.stop()
                 if values is not None:
                     np.testing.assert_allclose(values, case.peer(), rtol=1e-12)
-                ours, peer = best_times(case, 3 if rows > 100_000 else 15)
+                ours, peer = best_cpu_times([case.ours, case.peer], 3 if rows > 100_000 else 15)
                 print(
                     f"{case.name:<32}{rows if values is None else len(values):>10,}"
                     f"{path.stat().st_size / 1e6:>8.2f}{ours * 1e3:>10.2f}{peer * 1e3:>10.2f}"

@@ -6,7 +6,6 @@ of as many runs as fit in a budget. Our fits include the float64 check. scikit-l
 
 import argparse
 import resource
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -21,11 +20,12 @@ from sklearn import datasets, svm
 
 import pynq_kaf
 
+from .timing import best_time
+
 KERNELS = ("linear", "poly", "rbf")
 SHAPES = [(500, 4), (500, 100), (2000, 30), (5000, 10), (5000, 100), (20_000, 4), (20_000, 100)]
 QUICK_SHAPES = [(500, 4), (500, 100), (2000, 30)]
 TEST_ROWS = 2000
-BUDGET_SECONDS = 0.3
 
 
 class Case(NamedTuple):
@@ -35,15 +35,6 @@ class Case(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     test: np.ndarray
-
-
-def best_time(work: Callable[[], Any], least_runs: int = 1) -> float:
-    times: list[float] = []
-    while len(times) < least_runs or sum(times) < BUDGET_SECONDS:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def classification(
