@@ -3,7 +3,6 @@
 import os
 import platform
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from ..cache import announce, cached, digest, verilog_file
 from ..cores.base import Core
 from ..errors import BackendError
+from ..programs import run_program
 from . import memories
 
 SOURCES = Path(str(files("pynq_kaf.host_c")), "sim")
@@ -37,10 +37,7 @@ def _recipe() -> list[str | Path]:
 
 
 def _run(folder: Path, *command: str | Path) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise BackendError(f"{command[0]} could not build the simulated board:\n{done.stderr[-3000:]}")
-    return done.stdout.strip()
+    return run_program(command, folder, f"{command[0]} could not build the simulated board")
 
 
 def _compile(folder: Path, root: str, units: list[tuple[list[Path], list[str]]]) -> list[str]:

@@ -1,6 +1,5 @@
 """Runs Yosys and nextpnr from their WebAssembly packages."""
 
-import subprocess
 import sys
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -10,6 +9,7 @@ from ..cache import verilog_file
 from ..cores.base import Core
 from ..cores.boards import DEFAULT_BOARD
 from ..errors import BackendError
+from ..programs import run_program
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,7 @@ def run_tool(tool: str, folder: Path, *arguments: str) -> None:
     """File names must be relative to `folder`, since the tool has its own idea of /tmp."""
     name = tool.replace("-", "_")
     program = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
-    done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], cwd=folder, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise BackendError(f"{tool} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+    run_program([sys.executable, "-c", program, *arguments], folder, f"{tool} failed")
 
 
 def run_yosys(design: Design, folder: Path, script: str) -> None:
