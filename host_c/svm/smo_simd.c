@@ -7,8 +7,6 @@
 
 enum { ITERATIONS_PER_LOOK = 32 }; /* at whether Newton steps are due; the team is asked far less often */
 
-typedef VECTOR(uint64_t) vu64;
-
 typedef struct {
     size_t rising, falling; /* the largest descent that can rise, and the smallest that can fall */
 } violators;

@@ -57,8 +57,9 @@ def listing(columns: Sequence[Column]) -> str:
 class Table:
     """Columns that are in memory already. A text file's subclass loads them."""
 
-    def __init__(self, source: str, columns: list[Column], index: Column | None = None) -> None:
-        self.source, self.columns, self.index = source, columns, index
+    def __init__(self, source: str, columns: list[Column]) -> None:
+        self.source, self.columns = source, columns
+        self.index: Column | None = None  # a DataFrame's, unless it only counts the rows
         self.notes: list[str] = []
         self.hint = ""  # what else a message that asks for a column should say
         self.label: Column | None = None  # where the format itself says which it is

@@ -7,7 +7,6 @@ import numpy as np
 from ..files import as_numbers
 
 Form = Literal["forecast", "signals", "matrix"]
-READY = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int16))
 
 
 class Samples(NamedTuple):
@@ -29,8 +28,7 @@ def _squeezed(values: np.ndarray) -> np.ndarray:
 
 
 def _array(values: Any, name: str) -> np.ndarray:
-    if type(values) is not np.ndarray or values.dtype not in READY:
-        values = as_numbers(values, name)
+    values = as_numbers(values, name)
     if values.ndim == 1 and len(values):
         return values
     if values.ndim == 0:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._native import ffi, lib
+from ..checks import whole
 from .solver import Advance, Decisions, Kernel, Machines, Problem, Settings, Solution, Solver, Status
 
 KINDS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # in the order of kaf_svm_kind
 STATUSES: tuple[Status, ...] = ("converged", "cap", "stalled", "overflow")
 LEAST_CAP = 10_000_000  # iterations, or CAP_PER_VARIABLE times the variables if that is more
 CAP_PER_VARIABLE = 1000
+MAX_THREADS = 1024
 
 
 class CpuSolver(Solver):
@@ -75,6 +77,10 @@ class CpuSolver(Solver):
         model = machines.prepared[0]
         _check_memory(lib.kaf_svm_decide(model, _doubles(rows), len(rows), self.threads, _doubles(values)))
         return Decisions(values)
+
+
+def check_threads(threads: Any) -> int | None:
+    return None if threads is None else whole("threads", threads, 1, MAX_THREADS)
 
 
 def kkt_gap(problem: Problem, coef: np.ndarray) -> float:

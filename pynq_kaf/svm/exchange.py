@@ -12,7 +12,7 @@ from ..backends import BACKENDS
 from ..checks import number, one_of, whole
 from ..cores.svm import SvmCore
 from ..files.atomic import replacing
-from .cpu import KINDS
+from .cpu import KINDS, check_threads
 from .estimators import SVC
 from .model import MAX_DEGREE, Model, SupportVectorMachine
 from .solver import Kernel
@@ -26,7 +26,7 @@ def restore(cls: type[Model], saved: dict[str, Any], backend: str | None, core: 
     one_of("backend", model.backend, ("auto", *BACKENDS))
     one_of("kernel", model.kernel, KINDS)
     model._settings()
-    model._threads()
+    check_threads(model.threads)
     return _adopt_checked(model, Kernel(*saved["kernel"]), saved["bias"], saved["fitted"])
 
 

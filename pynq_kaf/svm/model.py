@@ -13,7 +13,7 @@ from ..errors import NotFittedError, RangeError
 from ..estimator import Estimator
 from ..progress import Progress
 from . import inputs
-from .cpu import KINDS
+from .cpu import KINDS, check_threads
 from .exceptions import compatible
 from .fitting import Fit
 from .solver import Decisions, Kernel, Machines, Settings, make_solver
@@ -63,9 +63,6 @@ class SupportVectorMachine(Estimator):
     _kernel_function: Any = None  # that the model was fitted with, whatever `kernel` has since become
     _quiet = False  # a trial in a search gives no warning and no progress bar
 
-    def _threads(self) -> int | None:
-        return None if self.threads is None else whole("threads", self.threads, 1, 1024)
-
     def _settings(self) -> Settings:
         number("C", self.C, above=0)
         max_iter = whole("max_iter", self.max_iter, -1)
@@ -78,7 +75,9 @@ class SupportVectorMachine(Estimator):
         )
 
     def _begin(self) -> Fit:
-        return Fit(self.backend, self.core, self._threads(), self._settings(), REMEDY, self._quiet)
+        return Fit(
+            self.backend, self.core, check_threads(self.threads), self._settings(), REMEDY, self._quiet
+        )
 
     def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
         """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""
@@ -173,7 +172,7 @@ class SupportVectorMachine(Estimator):
     def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> Decisions:
         """`reduce` of the decision values, a chunk of rows at a time."""
         machines, table = self._require_fit(), self._as_features(X)
-        solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, self._threads())
+        solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, check_threads(self.threads))
         (count, width), precomputed = table.shape, machines.kernel.kind == "precomputed"
         terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]
         widest = max(width, len(machines.bias), 0 if self._kernel_function is None else terms)

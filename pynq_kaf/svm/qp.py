@@ -7,6 +7,7 @@ import numpy as np
 
 from ..checks import number, whole
 from ..files import as_numbers
+from .cpu import check_threads
 from .descent import Descent
 from .fitting import Fit
 from .inputs import check_finite, check_symmetric
@@ -57,7 +58,7 @@ def solve_qp(
     units, total = _equality(A, b, P)
     tol = number("tol", tol, above=0)
     cap = None if max_iter is None else whole("max_iter", max_iter, 0)
-    threads = None if threads is None else whole("threads", threads, 1, 1024)
+    threads = check_threads(threads)
 
     # In u = units * x, the equality is sum(u) = total.
     matrix, linear = P / units, q / units
