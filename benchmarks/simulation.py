@@ -33,7 +33,8 @@ def main() -> None:
         ),
         "svm": lambda: SVC(backend="sim").fit(X, y),
     }
-    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["XDG_CACHE_HOME"] = empty_cache
         for kind in KINDS:
             core = resolve_core("pynq-z1", core_class(kind))
             generating, compiling = cpu_seconds(verilog_file, core), cpu_seconds(library_file, core)

@@ -62,7 +62,8 @@ class Link:
         value = self._registers.read(offset)
         for word in range(1, register.words):
             value |= self._registers.read(offset + 4 * word) << 32 * word
-        return value - (value >> register.width - 1 << register.width) if register.signed else value
+        negative = register.signed and value >> (register.width - 1)
+        return value - (1 << register.width) if negative else value
 
     def write(self, **settings: int) -> None:
         for name, given in settings.items():

@@ -38,10 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from ..api import (
-        SVM_ALGORITHMS,
-        run,
-    )  # after the arguments are parsed, so that --help does not wait for NumPy
+    # Imported after the arguments are parsed, so that --help does not wait for NumPy.
+    from ..api import SVM_ALGORITHMS, run
     from ..files.writing import check_format
 
     check_outputs({"--output": args.output, "--plot": args.plot, "--save": args.save}, args.file)

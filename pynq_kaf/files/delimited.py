@@ -44,7 +44,8 @@ class DelimitedTable(Table):
         super().__init__(source, [Column(i + 1, *column) for i, column in enumerate(columns)])
         self.hint = layout.hint
         if layout.has_title:
-            self.notes.append(f"the data start at line {head.count(10, 0, layout.start) + 1:,}")
+            first_line = head.count(b"\n", 0, layout.start) + 1
+            self.notes.append(f"the data start at line {first_line:,}")
         if len(layout.header) not in (0, 1, width):
             self.notes.append(
                 f"the header has {len(layout.header)} names for {width} columns, so it is not used"
@@ -158,9 +159,9 @@ class DelimitedTable(Table):
             elif not self._decimal_proven and number == number:
                 self._decimal_proven = proven_mark(text) is not None
                 if EITHER_MARK.match(text):
-                    self._styles[slot] |= lib.KAF_TEXT_GROUPED | lib.KAF_TEXT_HUNDREDS * (
-                        self._decimal not in text
-                    )
+                    self._styles[slot] |= lib.KAF_TEXT_GROUPED
+                    if self._decimal not in text:
+                        self._styles[slot] |= lib.KAF_TEXT_HUNDREDS
             known[key] = np.nan if number is None else number
         return list(map(known.__getitem__, keys))
 
@@ -200,9 +201,10 @@ class DelimitedTable(Table):
     def _uneven_row(self, block: bytes, offset: int, line: int) -> ValueError:
         separator = self._layout.separator
         count = len(split_row(block, offset, separator, MAX_COLUMNS)[0])
+        row = block[offset : block.index(b"\n", offset)]
         between = "spaces" if separator == BLANKS else repr(separator)
         return ValueError(
-            f"{self.source}, line {line:,}: {quoted(block[offset : block.index(10, offset)])} has {count} "
+            f"{self.source}, line {line:,}: {quoted(row)} has {count} "
             f"value{'s' * (count > 1)} separated by {between}, but other rows have {len(self.columns)}; "
             "correct that line, or remove it"
         )

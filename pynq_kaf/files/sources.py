@@ -70,12 +70,10 @@ def _as_column(text: bytes, decimal: str | None) -> bytes:
     if b"\n" in line:
         return text
     line = line.strip(b"[]")
-    if b";" in line or b"\t" in line or decimal == ",":
-        cells = (
-            line.replace(b";", b"\t")
-            .replace(b" ", b"\t" * (b"\t" not in line and b";" not in line))
-            .split(b"\t")
-        )
+    if b";" in line or b"\t" in line:
+        cells = line.replace(b" ", b"").replace(b";", b"\t").split(b"\t")
+    elif decimal == ",":
+        cells = line.split(b" ")
     else:
         cells = line.split(b",") if b", " in line or b" " not in line else line.split()
     if len(cells) < 3 or not PLAIN_NUMBER.match(cells[0].strip().decode()):

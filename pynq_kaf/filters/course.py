@@ -78,10 +78,10 @@ class Course:
                 if self.filter.learn(x, y, self.next - origin, end - origin, part):
                     self.gaps = True
                 self.next = end if self._review is None else self._hold_reviews(x, y, origin, part)
-                if self._review is not None and self.next == self._next_count(
-                    self.next - self.chosen_at[-1] - 1
-                ):
-                    self._settle()
+                if self._review is not None:
+                    age_at_last_row = self.next - 1 - self.chosen_at[-1]
+                    if self.next == self._next_count(age_at_last_row):
+                        self._settle()
         except RowFault as fault:
             fault.row += origin
             raise
@@ -185,10 +185,8 @@ class Course:
                 choice = choose(window, self.options, self.lag)
                 if choice.score < CLEARLY_BETTER * score:
                     self._adopt(choice, x, y, origin, due, rows)
-                    self._review, self._recent = (
-                        self._review.restarted(choice.score, window.horizon),
-                        np.empty(0),
-                    )
+                    self._review = self._review.restarted(choice.score, window.horizon)
+                    self._recent = np.empty(0)
                     return due
         if self._review.due - end < rows:
             self._recent = np.concatenate((self._recent, predictions[-rows:]))[-rows:]

@@ -93,13 +93,11 @@ def check_options(params: dict[str, Any], channels: int, form: Form) -> Options:
     variant = params["variant"]
     if variant is not None:
         one_of("the algorithm", variant, VARIANTS)
-    cpu_only = (
-        repr(variant)
-        if variant not in (None, *KNLMS_FAMILY)
-        else f"the {kernel} kernel"
-        if kernel != "rbf"
-        else ""
-    )
+    cpu_only = ""  # what keeps this filter off a core
+    if variant not in (None, *KNLMS_FAMILY):
+        cpu_only = repr(variant)
+    elif kernel != "rbf":
+        cpu_only = f"the {kernel} kernel"
     backend = (
         "cpu" if cpu_only and params["backend"] == "auto" else choose(params["backend"], FilterCore, core)
     )

@@ -216,9 +216,8 @@ class FilterResult(Result):
         """A line for every sample of the input. Those of the warm-up have no prediction."""
         values = self.signal
         predictions = np.full(len(values), np.nan, self.predictions.dtype)
-        predictions[self.first + self.warmup :][: len(self.predictions) - self.warmup] = self.predictions[
-            self.warmup :
-        ]
+        scored = self.predictions[self.warmup :]
+        predictions[self.first + self.warmup :][: len(scored)] = scored
         series = self.series
         index = {"sample": np.arange(len(values))}
         if series is not None and series.labels is not None:

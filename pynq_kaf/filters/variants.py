@@ -70,9 +70,8 @@ def _delay_pair(variant: str, delay: Any, full_rate: int) -> tuple[int, int]:
             f"delay is {delay!r}, but {variant!r} takes the pair (dictionary delay, weight delay); "
             "Fraser and Leong's d = 16 is delay=(8, 8)"
         )
-    return whole("the dictionary delay", delay[0], 1, MAX_DELAY), whole(
-        "the weight delay", delay[1], 1, MAX_DELAY
-    )
+    dictionary = whole("the dictionary delay", delay[0], 1, MAX_DELAY)
+    return dictionary, whole("the weight delay", delay[1], 1, MAX_DELAY)
 
 
 def _terms(terms: Any, weight_delay: int, core: FilterCore, on_core: bool) -> tuple[set[int], bool]:
