@@ -17,8 +17,8 @@ def run(data: Any, targets: Any = None, *, algorithm: str | None = None, **optio
         run(heard, sent, taps=5, lag=1) row i is heard[i:i+5][::-1], and its target is sent[i+4-1]
         run(X, y)                       one row of features for each target
 
-    `algorithm` is "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms" or "krls". The options are
-    those of `KNLMS`, and any that is left out is chosen from the first rows.
+    `algorithm` is "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms" or "krls". The
+    options are those of `KNLMS`, and any that is left out is chosen from the first rows.
 
     With "svc" or "svr", `data` is a table or a file, a seeded split is held out for the test, and the
     options are those of `SVC` or `SVR`, with `test_size`, `seed`, `preprocess`, `label` and `ignore`.

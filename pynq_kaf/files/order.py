@@ -64,7 +64,7 @@ def may_be_clock(column: Column, table: Table) -> bool:
 
 
 def find_clocks(table: Table, columns: list[Column]) -> list[Clock]:
-    """The clocks among these loaded columns, coarsest first, and one of each rank."""
+    """The clocks among these loaded columns, coarsest first."""
     dated = [_date_clock(table, column) for column in columns if column.kind is Kind.DATE]
     clocks = dated + [clock for column in columns if (clock := _number_clock(table, column))]
     if not any(clock.rank <= DATE_RANK for clock in clocks):

@@ -69,7 +69,7 @@ class Machines:
 
     Without `counts`, each row of `coef` is one machine. With it, the layout is LIBSVM's: the vectors are
     grouped by class, `counts` gives the groups' sizes, and there is a machine for each pair of classes.
-    The kernel is never precomputed, there may be no vectors, and each machine's coefficients sum to 0.
+    There may be no vectors, and each machine's coefficients sum to 0. No solver gets a precomputed kernel.
     """
 
     kernel: Kernel
