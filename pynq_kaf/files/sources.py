@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -20,6 +21,7 @@ from .native import read_blocks
 from .npy import read_array
 from .table import MAX_TEXT_BYTES, Column, Table
 
+TWO_NUMBERS = re.compile(rb"\d +(?!\d{3}(?!\d))[\d.,]")  # where the blank cannot be setting off thousands
 OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or an archive, such as .xlsx, .npz or .zip",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -71,6 +73,8 @@ def _as_column(text: bytes, decimal: str | None) -> bytes:
         return text
     line = line.strip(b"[]")
     if b";" in line or b"\t" in line:
+        if TWO_NUMBERS.search(line):  # such as MATLAB's [1 2; 3 4]
+            return text
         cells = line.replace(b" ", b"").replace(b";", b"\t").split(b"\t")
     elif decimal == ",":
         cells = line.split(b" ")

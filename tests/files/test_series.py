@@ -291,3 +291,13 @@ def test_one_column_may_have_several_fill_values(saved):
 )
 def test_rows_of_statistics_are_not_data(saved, footer, kept):
     assert read_series(saved("name,x\nAda,1\nBob,3\n" + footer)).values.tolist() == [1, 3, *kept]
+
+
+@pytest.mark.parametrize("line", ["[1 2; 3 4; 5 6]", "1 2;3 4;5 6", "1 20\t3 40\t5 60"])
+def test_numbers_on_a_lone_line_are_not_joined_across_a_blank(saved, line):
+    with pytest.raises(ValueError):
+        read_series(saved(line))
+
+
+def test_a_blank_on_a_lone_line_may_set_off_thousands(saved):
+    assert_array_equal(read_series(saved("1 234; 2 345; 17")).values, [1234, 2345, 17])
