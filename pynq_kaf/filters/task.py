@@ -12,7 +12,10 @@ from .result import FilterResult
 
 
 def run_filter(data: Any, targets: Any, algorithm: str | None, **options: Any) -> FilterResult:
-    model, samples, series = set_up(data, targets, algorithm, **options)
+    return learned(*set_up(data, targets, algorithm, **options))
+
+
+def learned(model: KNLMS, samples: Samples, series: "files.Series | None" = None) -> FilterResult:
     began = time.perf_counter()
     predictions = model._learn(samples, skip_gaps=True)
     return FilterResult.of(model, samples, predictions, series, time.perf_counter() - began)

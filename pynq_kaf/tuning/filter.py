@@ -16,7 +16,7 @@ from ..filters.filter import Filter, describe, trained
 from ..filters.inputs import target_signal
 from ..filters.options import FLOAT32, FLOAT64, Options
 from ..filters.runner import RowFault
-from ..filters.task import set_up
+from ..filters.task import learned, set_up
 from ..filters.warm_start import has_warm_start
 from ..filters.window import Window
 from .search import log_uniform
@@ -60,16 +60,12 @@ class FilterTask:
 
     def _learned(self, model: KNLMS) -> float:
         """Train a model on all the data, as `run()` would. Returns its error over the second half."""
-        x, y, _ = self._samples
         try:
-            predictions = model._learn(self._samples, skip_gaps=True)
+            result = learned(model, self._samples)
         except DivergenceError:
             return math.inf
-        if np.isnan(predictions).all():
-            raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
-        first = model._running()[0].course.first
-        skipped = max(0, min(len(x) // 2 - first, len(predictions) - 1))
-        return _mse(target_signal(x, y)[first:][skipped : len(predictions)], predictions[skipped:], True)
+        start = max(0, min(len(self._samples.x) // 2 - result.first, len(result.predictions) - 1))
+        return _mse(result.targets[start:], result.predictions[start:], result.skipped > 0)
 
     def candidates(self, count: int, rng: np.random.Generator) -> list[Candidate]:
         options = self._options
