@@ -41,8 +41,8 @@ class HistoryPair(wiring.Component):
                 levels = [*core.coarse_levels, *[0] * 8][: 1 << core.history_bits]
                 table = [a * b for a in levels for b in levels]
                 addresses = [Timed(Cat(code, old)) for old in earlier]
-                products = p.table(table, addresses, register=False, style="logic")
-                shares.append([p.delay(product, 1) for product in products])
+                reads = p.table(table, addresses, register=False, style="logic")
+                shares.append([p.delay(read, 1) for read in reads])
         for total, products in zip(self.sums, zip(*shares)):
             m.d.comb += total.eq(p.at(p.tree(products), self.latency))
         return p.finish()

@@ -17,8 +17,8 @@ from .tokens import token_layout
 class KernelPair(wiring.Component):
     """Two entries, which share their tables because a block RAM has two ports. The last pair may have one.
 
-    `write` makes `x` the centre of the `chosen` entry. `count` marks each row that is learned, some stages
-    after it has passed `mask_time`, and `ahead` is the number of rows between those two points.
+    `write` makes `x` the centre of the `chosen` entry. `count_row` marks each row that is learned, some
+    stages after it has passed `mask_time`, and `ahead` is the number of rows between those two points.
     """
 
     def __init__(self, core: FilterCore, count: int, rams: int, multipliers: int) -> None:

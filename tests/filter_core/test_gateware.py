@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pynq_kaf import sim
+from pynq_kaf.board import connect
 from pynq_kaf.cores.boards import resolve_core
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.datasets import mackey_glass
@@ -89,6 +90,8 @@ def test_a_halt_in_a_later_packet_stops_at_its_row(layout):
         *engines(SMALL, codes(SMALL, schedule)), laid_out(series, schedule, layout)
     )
     assert halt == Halt.NOT_FINITE and FIRST_PACKET_ROWS + 90 < done < FIRST_PACKET_ROWS + 100
+    with connect("sim", SMALL) as link:
+        assert link.read("halt_index") == done - FIRST_PACKET_ROWS
 
 
 @given(
