@@ -3,7 +3,7 @@
   pynq-kaf bench --plot bench.png
   pynq-kaf bench --backends fpga,cpu --meter meter.csv
 
-Off a board, the cores' figures are simulated cycles and rates projected from them. It takes about a minute.
+Off a board, the cores' figures are simulated cycles and rates projected from them. It takes under a minute.
 """
 
 import json

@@ -143,6 +143,8 @@ def check_options(params: dict[str, Any], channels: int, form: Form) -> Options:
     if options.taps is not None:
         differences = forecast and options.preprocess in ("auto", "differences")
         options.check_features(channels * max(1, options.taps - differences))
+    if on_core and options.preprocess is not None and not core.can_replace:
+        raise ValueError("the paper's core runs only the textbook filter; pass preprocess=None")
     if on_core:
         for name in ("eta", "eps", "mu0"):
             if (value := getattr(options, name)) is not None:

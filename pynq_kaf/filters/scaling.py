@@ -208,8 +208,6 @@ def check_parameter(name: str, value: float, core: FilterCore) -> None:
 
 
 def _parameter_codes(settings: FloatSettings, core: FilterCore) -> dict[str, int]:
-    if settings.schedule.replace and not core.can_replace:
-        raise ValueError("the paper's core runs only the textbook filter; pass preprocess=None")
     values = {name: getattr(settings, name) for name in ("eta", "eps", "mu0")}
     for name, value in values.items():
         check_parameter(name, value, core)

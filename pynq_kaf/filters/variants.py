@@ -34,7 +34,7 @@ def plan_delays(
     """A delay that is left out is the one at which `core` takes a sample on every clock."""
     if terms is not None and variant != "dknlms-ct":
         raise ValueError(f"terms= belongs to 'dknlms-ct', not to {variant!r}")
-    dictionary, weights = _delay_pair(variant, delay, min(core.full_rate_delay, core.max_delay))
+    dictionary, weights = _delay_pair(variant, delay, core)
     if on_core and max(dictionary, weights, horizon) > core.max_delay:
         name, value = ("horizon", horizon) if horizon > core.max_delay else ("delay", delay)
         raise ValueError(
@@ -55,7 +55,8 @@ def plan_delays(
     return Delays(1, weights, terms=sum(1 << term - 1 for term in chosen), coarse=coarse)
 
 
-def _delay_pair(variant: str, delay: Any, full_rate: int) -> tuple[int, int]:
+def _delay_pair(variant: str, delay: Any, core: FilterCore) -> tuple[int, int]:
+    full_rate = min(core.full_rate_delay, core.max_delay)
     if variant == "knlms" or variant not in KNLMS_FAMILY:
         if delay is not None and delay not in (1, (1, 1), [1, 1]):
             raise ValueError(f"{variant!r} has no delay; for delay={delay!r} use 'dknlms' or 'mdknlms'")
@@ -64,7 +65,8 @@ def _delay_pair(variant: str, delay: Any, full_rate: int) -> tuple[int, int]:
         both = full_rate if delay is None else whole("the delay of 'dknlms'", delay, 1, MAX_DELAY)
         return both, both
     if delay is None:
-        return min(GUARDED_DICTIONARY_DELAY, full_rate) if variant == "dknlms-dg" else 1, full_rate
+        guarded = min(GUARDED_DICTIONARY_DELAY, full_rate) if variant == "dknlms-dg" else 1
+        return max(guarded, core.full_rate_dictionary_delay), full_rate
     if not isinstance(delay, tuple | list) or len(delay) != 2:
         raise ValueError(
             f"delay is {delay!r}, but {variant!r} takes the pair (dictionary delay, weight delay); "

@@ -145,3 +145,10 @@ def test_a_result_never_scores_an_array_that_was_reused():
     assert results[0].mse == pynq_kaf.run(SERIES, taps=7, **TEXTBOOK).mse
     with pytest.raises(ValueError, match="input has changed"):
         print(results[1])
+
+
+def test_the_papers_core_defaults_to_its_own_delays_and_refuses_preprocessing():
+    paper = {"backend": "emulator", "core": pynq_kaf.FilterCore.paper(), "taps": 7}
+    assert pynq_kaf.run(SERIES, **paper, **TEXTBOOK).params["delay"] == (8, 8)
+    with pytest.raises(ValueError, match="preprocess=None"):
+        pynq_kaf.KNLMS(**paper).learn(SERIES[:20])
