@@ -152,13 +152,13 @@ def cross_validate(
         running = Filter(design, options, FLOAT64)
         held_out, out = np.ascontiguousarray(layout.inputs(x, low, high)), np.empty(high - low)
         total, done = stop - start - (high - low), 0
-        for learned in np.unique(np.linspace((stop - start) // 2 + 1, total, evaluations).astype(np.int64)):
-            before = (start + done, min(start + learned, low))
-            after = (max(start + done, low) + high - low, start + learned + high - low)
+        for count in np.unique(np.linspace((stop - start) // 2 + 1, total, evaluations).astype(np.int64)):
+            before = (start + done, min(start + count, low))
+            after = (max(start + done, low) + high - low, start + count + high - low)
             for first, last in (before, after):
                 if first < last:
                     running.learn(x, y, first, last, np.empty(last - first))
-            done = learned
+            done = count
             errors.append(_mse(y[low:high], out, running.predict(held_out, out)))
         sizes.append(len(running.runner.state().centres))
     return float(np.mean(errors)), float(np.mean(sizes))
