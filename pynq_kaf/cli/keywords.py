@@ -119,7 +119,8 @@ def errors_in_options() -> Iterator[None]:
         yield
     except Exception as error:
         if len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (re.sub(rf"(?<= )({'|'.join(KEYWORDS)})=(\[\]|[\w'])?", respell, error.args[0]),)
+            advice = rf"(?<!\S)({'|'.join(KEYWORDS)})=(\[\]|[\w'\x22(])?"
+            error.args = (re.sub(advice, respell, error.args[0]),)
         raise
 
 

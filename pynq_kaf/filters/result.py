@@ -185,9 +185,7 @@ class FilterResult(Result):
         if self.params["algorithm"] not in ("lms", "nlms"):
             limit = self.params.get("max_size")
             use = f"{self.size} of {limit} entries" if limit else f"{self.size} entries"
-            lines.append(
-                ("dictionary", use + f", {self.replacements:,} replacements" * (self.replacements > 0))
-            )
+            lines.append(("dictionary", use + f", {self.replacements:,} replaced" * (self.replacements > 0)))
         lines.append(("parameters", ", ".join(f"{name}={value!r}" for name, value in self.params.items())))
         lines.append(("speed", self._speed()))
         return lines + [("note", note) for note in self.notes]

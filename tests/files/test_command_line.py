@@ -162,3 +162,11 @@ def test_a_switch_is_true_or_false(tmp_path, capsys):
     table.write_text("1 1:0.5\n2 1:1.5\n1 1:0.25\n2 1:2.5\n")
     assert cli.main(["run", str(table), "--algorithm", "svc", "--shrinking", "no"])
     assert "shrinking is 'no'" in capsys.readouterr().err
+
+
+def test_advice_in_double_quotes_is_respelled_as_an_option(command, tmp_path):
+    np.savetxt(tmp_path / "wave.txt", np.sin(np.arange(100)))
+    status, _, errors = command("run wave.txt --backend fpga")
+    assert status == 3
+    assert '--backend "fpga" needs' in errors
+    assert '--backend "emulator"' in errors
