@@ -78,6 +78,10 @@ class Result(Plotted):
     def _columns(self) -> dict[str, Any]:
         """The named columns for `write`."""
 
+    @property
+    def _cycles_label(self) -> str:
+        return "simulated" if self.backend == "sim" else "measured"
+
     def to_dict(self) -> dict[str, Any]:
         """The result's figures as JSON values. One that is not finite becomes None."""
         common = {"backend": self.backend, "seconds": self.seconds, "cycles": self.cycles}

@@ -105,10 +105,10 @@ class Course:
     def provisional(self, x: np.ndarray, y: np.ndarray, origin: int) -> Filter:
         """The filter that the warm-up would give if it ended now."""
         rows = min(self.next - self.first, self.warmup)
-        choice = choose(self.window(x, y, origin, self.next, rows), self.options, self.known_lag())
+        choice = choose(self.window(x, y, origin, self.next, rows), self.options, self._known_lag())
         return self._trained(choice, x, y, origin, self.next, rows)
 
-    def known_lag(self) -> int | None:
+    def _known_lag(self) -> int | None:
         return None if self._lag_is_open and self.filter is None else self.lag
 
     def _given_filter(self, x: np.ndarray) -> Filter:
@@ -141,7 +141,7 @@ class Course:
         if window.starts_flat:  # there is nothing to choose from, and the last value is a perfect forecast
             self._warmup_end += max(self.warmup // 2, end // 32, 1)
             return
-        choice = choose(window, self.options, self.known_lag())
+        choice = choose(window, self.options, self._known_lag())
         self._adopt(choice, x, y, origin, end, self.warmup)
         if self.options.preprocess is not None:
             review = Review.first(end, choice.score, window.change, late=end > self.first + self.warmup)

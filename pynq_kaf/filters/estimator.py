@@ -162,12 +162,12 @@ class KNLMS(Estimator):
         """The entries, one in each row, in the data's units. With "differences" they are differences."""
         running = self._running()[1]
         settings = running.design.settings(running.options)
-        return running.settled().centres / (settings.input_scale or 1.0) + (settings.input_offset or 0.0)
+        return running.flushed().centres / (settings.input_scale or 1.0) + (settings.input_offset or 0.0)
 
     @property
     def weights_(self) -> np.ndarray:
         """One weight for each entry, or for LMS each feature, with every pending update applied."""
-        return self._running()[1].settled().weights.astype(np.float64)
+        return self._running()[1].flushed().weights.astype(np.float64)
 
     @property
     def scales_(self) -> np.ndarray:

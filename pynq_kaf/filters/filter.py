@@ -61,7 +61,7 @@ class Filter:
             x, base = layout.vectors(x.reshape(len(x), -1, layout.taps) if as_rows else layout.windows(x))
         if vectors not in self._frozen:
             formats = self.runner.formats()
-            state = with_delay(self.settled(), self.options.delays.weights)
+            state = with_delay(self.flushed(), self.options.delays.weights)
             self._frozen[vectors] = self._runner(vectors, state, formats and {**formats, "echoes": []})
             self._frozen[vectors].mark()
         runner = self._frozen[vectors]
@@ -74,7 +74,7 @@ class Filter:
             out += base
         return gaps
 
-    def settled(self) -> State:
+    def flushed(self) -> State:
         """The state once every pending update has been applied and every entry unmasked."""
         state = with_delay(self.runner.state(), 1)
         return replace(state, waits=np.zeros_like(state.waits))

@@ -64,7 +64,7 @@ class FilterResult(Result):
             notes.append(
                 "the signal was flat until too late for a warm-up, so each prediction is the last value"
             )
-        elif course.chosen_at[:1] > (course.first + course.warmup,):
+        elif course.chosen_at and course.chosen_at[0] > course.first + course.warmup:
             notes.append(
                 f"the signal started flat, so the filter took over at sample {course.chosen_at[0]:,}"
             )
@@ -195,10 +195,8 @@ class FilterResult(Result):
         clock = "of simulation" if self.backend == "sim" else "measured"
         text = f"{rows / self.seconds:,.0f} samples/s {clock}, {self.seconds:.3g} s in all"
         if self.cycles is not None:
-            label = "simulated" if self.backend == "sim" else "measured"
-            text += (
-                f"\n{self.cycles:,} cycles {label}, {self.cycles / rows:.3g} a sample with the state moves"
-            )
+            text += f"\n{self.cycles:,} cycles {self._cycles_label}, "
+            text += f"{self.cycles / rows:.3g} a sample with the state moves"
         return text
 
     def _figures(self) -> dict[str, Any]:

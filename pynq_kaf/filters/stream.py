@@ -39,8 +39,11 @@ class Stream:
     def learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
         """The a-priori predictions. Afterwards `course.gaps` says whether any of them is NaN for a gap."""
         dtype = x.dtype if y is None or y.dtype == x.dtype else np.result_type(x, y)
-        out = np.empty(len(x), FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
-        return self._learn(x, y, 0, dtype, out, skip_gaps)
+        return self._learn(x, y, 0, dtype, self._output(len(x), dtype), skip_gaps)
+
+    def _output(self, count: int, dtype: np.dtype) -> np.ndarray:
+        """For the predictions from samples of this type."""
+        return np.empty(count, FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
 
     def learn_in_place(self, signal: np.ndarray, out: np.ndarray) -> np.ndarray:
         """For a series whose new samples follow `course.history` spare ones, which this overwrites."""
@@ -146,8 +149,7 @@ class Stream:
     def predict(self, running: Filter, x: np.ndarray, as_rows: bool) -> np.ndarray:
         """One frozen prediction for each window of the signal `x`, or for each of its lines."""
         older = 0 if as_rows else running.layout.taps - 1
-        wide = x.dtype == FLOAT64 or self.options.dtype is FLOAT64
-        out = np.empty(len(x) - older, FLOAT64 if wide else FLOAT32)
+        out = self._output(len(x) - older, x.dtype)
         with Progress("predicting", len(out), "samples") as progress:
             for low, high in self._pieces(len(out), 0, not as_rows and x.flags.c_contiguous):
                 try:

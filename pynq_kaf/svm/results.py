@@ -85,8 +85,7 @@ class SvmResult(Result):
                 if self.solved_by == "host" or self.host_rows
                 else ""
             )
-            label = "simulated" if self.backend == "sim" else "measured"
-            lines.append(("core cycles", f"{self.cycles:,} {label}, to train and test{shared}"))
+            lines.append(("core cycles", f"{self.cycles:,} {self._cycles_label}, to train and test{shared}"))
         if self.host_rows:
             lines.append(
                 ("on the CPU", f"{self.host_rows:,} test rows, which the core's numbers cannot hold")

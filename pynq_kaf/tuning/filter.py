@@ -65,7 +65,7 @@ class FilterTask:
         except DivergenceError:
             return math.inf
         start = max(0, min(len(self._samples.x) // 2 - result.first, len(result.predictions) - 1))
-        return _mse(result.targets[start:], result.predictions[start:], result.skipped > 0)
+        return _mse(result.targets[start:], result.predictions[start:])
 
     def candidates(self, count: int, rng: np.random.Generator) -> list[Candidate]:
         options = self._options
@@ -126,8 +126,8 @@ class Scorer:
                     if has_warm_start(options):
                         warm = max(start, min(self._warmup.stop, half.start))
                     running = trained(choice, options, dtype, x, y, start, warm)
-                    gaps = running.learn(x, y, warm, stop, out[warm:stop])
-                    score = _mse(y[half], out[half], gaps)
+                    running.learn(x, y, warm, stop, out[warm:stop])
+                    score = _mse(y[half], out[half])
             except RowFault:
                 score = math.inf
             scores.append(score)
@@ -159,14 +159,16 @@ def cross_validate(
                 if first < last:
                     running.learn(x, y, first, last, np.empty(last - first))
             done = count
-            errors.append(_mse(y[low:high], out, running.predict(held_out, out)))
+            running.predict(held_out, out)
+            errors.append(_mse(y[low:high], out))
         sizes.append(len(running.runner.state().centres))
     return float(np.mean(errors)), float(np.mean(sizes))
 
 
-def _mse(targets: np.ndarray, predictions: np.ndarray, gaps: bool) -> float:
+def _mse(targets: np.ndarray, predictions: np.ndarray) -> float:
+    """Over the rows that have no gap."""
     errors = np.subtract(targets, predictions, dtype=np.float64)
-    if gaps or not np.isfinite(total := float(np.einsum("i,i", errors, errors))):
+    if not np.isfinite(total := float(np.einsum("i,i", errors, errors))):
         errors = errors[np.isfinite(errors)]
         total = float(np.einsum("i,i", errors, errors))
     return total / len(errors) if len(errors) else math.inf
