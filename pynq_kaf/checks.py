@@ -1,9 +1,19 @@
-"""Checks on single arguments, with messages that give the value found and the values allowed."""
+"""Checks on arguments and data, with messages that give the value found and the values allowed.
+
+Where scikit-learn's users know a message by some words, it has those words.
+"""
 
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, get_type_hints
+
+import numpy as np
+
+from .errors import DataConversionWarning, warn
+from .files import as_numbers
+
+MAX_DENSE_BYTES = 2 << 30  # of a sparse matrix, once it is dense
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -48,3 +58,84 @@ def typed(cls: Any, fields: dict[str, Any]) -> Any:
         elif declared is int:
             whole(name, value, -(2**62), 2**62)
     return cls(**fields)
+
+
+def check_not_empty(shape: tuple[int, ...], name: str = "X") -> None:
+    for size, what in zip(shape, ("sample", "feature")):
+        if not size:
+            raise ValueError(f"{name} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def as_table(X: Any) -> Any:
+    """`X` with two dimensions: an array of numbers, or a CSR matrix."""
+    table = X if hasattr(X, "tocsr") else as_numbers(X, "X")
+    if table.ndim != 2:
+        raise ValueError(
+            f"X has shape {table.shape}, not (rows, features). Reshape your data with X.reshape(-1, 1) if it "
+            "is one feature, or X.reshape(1, -1) if it is one row"
+        )
+    check_not_empty(table.shape)
+    return table if isinstance(table, np.ndarray) else table.tocsr()
+
+
+def as_dense(table: Any) -> np.ndarray:
+    if not isinstance(table, np.ndarray):
+        size = 8 * table.shape[0] * table.shape[1]
+        if size > MAX_DENSE_BYTES:
+            raise ValueError(
+                f"X is sparse, and its dense form would take {size / 2**30:.1f} GiB; the limit is "
+                f"{MAX_DENSE_BYTES >> 30} GiB. Use fewer features, or pass X.toarray() if it fits in memory"
+            )
+        table = as_numbers(table.toarray(), "X")
+    return np.ascontiguousarray(table, np.float64)
+
+
+def check_finite(values: Any, name: str) -> np.ndarray:
+    """`values`, an array or a sparse matrix, unless one of them is NaN or infinite."""
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()):
+            return values
+    if isinstance(values, np.ndarray):
+        places = np.argwhere(~np.isfinite(values))
+    else:
+        entries = values.tocoo()
+        places = np.column_stack([entries.row, entries.col])[~np.isfinite(entries.data)]
+    for place in places[:1]:
+        found = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
+        raise ValueError(f"{name}[{', '.join(map(str, place))}] is {found}; fill in or leave out such values")
+    return values
+
+
+def require_targets(y: Any) -> None:
+    if y is None:
+        raise ValueError("this model requires y to be passed, but the target y is None")
+
+
+def one_for_each(y: np.ndarray, rows: int) -> np.ndarray:
+    """`y` with one dimension, if it has a value for each of `rows`."""
+    if y.shape == (rows, 1):
+        warn(
+            DataConversionWarning, "A column-vector y was passed when a 1d array was expected: use y.ravel()"
+        )
+        y = y[:, 0]
+    if y.shape != (rows,):
+        raise ValueError(f"y has shape {y.shape}, and X has {rows} rows; give one target for each row")
+    return y
+
+
+def as_targets(y: Any, rows: int) -> np.ndarray:
+    """A float64 for each of `rows`, with NaN for a missing one."""
+    require_targets(y)
+    return one_for_each(as_numbers(y, "y").astype(np.float64, copy=False), rows)
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = as_numbers(sample_weight, "sample_weight").astype(np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}; give one weight for each of {rows} rows")
+    weights = check_finite(weights * np.ones(rows), "sample_weight")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample weights must be zero or more, and at least one weight must be above zero")
+    return weights

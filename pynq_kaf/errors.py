@@ -1,4 +1,9 @@
-"""The exceptions that the package raises beside ValueError, TypeError and OSError."""
+"""The package's warnings, and the exceptions that it raises beside ValueError, TypeError and OSError."""
+
+import sys
+import warnings
+from functools import cache
+from typing import Any
 
 
 class BackendError(RuntimeError):
@@ -17,5 +22,39 @@ class DivergenceError(ArithmeticError):
     """A filter's weights grew without bound. The model is as it was before the call."""
 
 
-class NotFittedError(ValueError, AttributeError):
+class _SharedWithSklearn(Exception):
+    """Once a program has loaded scikit-learn, an instance also belongs to its class of the same name."""
+
+    def __new__(cls: Any, *args: Any) -> Any:
+        theirs = getattr(sys.modules.get("sklearn.exceptions"), cls.__name__, Exception)
+        return super().__new__(cls if issubclass(cls, theirs) else _both(cls, theirs), *args)
+
+
+@cache
+def _both(ours: Any, theirs: Any) -> Any:
+    fields = {"__module__": ours.__module__, "__reduce__": lambda self: (ours, self.args)}
+    return type(ours.__name__, (ours, theirs), fields)
+
+
+class NotFittedError(_SharedWithSklearn, ValueError, AttributeError):
     """The model has seen no data yet."""
+
+
+class ConvergenceWarning(_SharedWithSklearn, UserWarning):
+    """A fit stopped short of its tolerance."""
+
+
+class DataConversionWarning(_SharedWithSklearn, UserWarning):
+    """The input was reshaped, or some of it was read as absent."""
+
+
+class HostFinishWarning(UserWarning):
+    """A core's fit failed the float64 check, and the CPU finished it."""
+
+
+def warn(kind: type[Warning], message: str) -> None:
+    """Warn, at the first caller outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pynq_kaf."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(kind(message), stacklevel=level)

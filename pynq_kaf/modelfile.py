@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, BinaryIO
 
@@ -10,12 +11,12 @@ import numpy as np
 
 from . import __version__
 from .errors import BackendError, HardwareError
-from .estimator import Estimator
+from .estimator import Estimator, Flat
 from .files.atomic import replacing
 from .files.npy import read_array
 
 FORMAT = "pynq_kaf model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 4 << 30
 MAX_DESCRIPTION_BYTES = 64 << 20
 MAX_ARRAYS = 100_000
@@ -23,15 +24,19 @@ MAX_ARRAYS = 100_000
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write `model` to exactly `path`. A save that fails leaves the old file whole."""
-    arrays: dict[str, Any] = {}
+    flat = model._export()
+    if search := getattr(model, "search_", None):
+        flat = {**flat, "search": search._asdict()}
+    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in flat.items() if _is_array(value)}
     description = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
         "class": _public_name(type(model)),
-        "state": _encode(model._export(), arrays),
+        "values": {name: value for name, value in flat.items() if name not in arrays},
+        "arrays": list(arrays),
     }
-    arrays["model"] = np.frombuffer(json.dumps(description, allow_nan=False).encode(), np.uint8)
+    arrays["model"] = np.frombuffer(json.dumps(description, allow_nan=False, default=_plain).encode(), "u1")
     sizes = {name: array.nbytes for name, array in arrays.items()}
     _check_limits(sum(sizes.values()), sizes["model"], len(sizes))
     with replacing(path) as file:
@@ -42,11 +47,17 @@ def load(path: str | os.PathLike[str], backend: str | None = None, core: Any = N
     """The model saved in `path`. A `backend` or `core` replaces the one that it was saved with."""
     with open(os.path.expanduser(path), "rb") as file:
         try:
-            model_class, state = _read(file)
+            model_class, flat = _read(file)
         except Exception as error:  # zipfile and json have many ways to reject damaged bytes
             raise _refusal(path, error) from error
     try:
-        return model_class._restore(state, backend, core)
+        search = flat.pop("search", None)
+        model = model_class._restore(flat, backend, core)
+        if search:
+            from .tuning.search import Search
+
+            vars(model)["search_"] = Search(**search)
+        return model
     except (BackendError, HardwareError):
         raise
     except Exception as error:
@@ -62,7 +73,7 @@ def _refusal(path: str | os.PathLike[str], error: Exception) -> ValueError:
     )
 
 
-def _read(file: BinaryIO) -> tuple[type[Estimator], dict[str, Any]]:
+def _read(file: BinaryIO) -> tuple[type[Estimator], Flat]:
     with zipfile.ZipFile(file) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         total = sum(member.file_size for member in members.values())
@@ -81,15 +92,18 @@ def _read(file: BinaryIO) -> tuple[type[Estimator], dict[str, Any]]:
         description = json.loads(take("model").tobytes())
         if description["format"] != FORMAT:
             raise zipfile.BadZipFile("it describes something else")
-        if description["version"] != VERSION:
+        if description["version"] not in (1, VERSION):
             raise ValueError(
                 f"it has format version {description['version']!r:.20}, and pynq_kaf {__version__} reads "
-                f"version {VERSION}; upgrade pynq_kaf"
+                f"versions 1 and {VERSION}; upgrade pynq_kaf"
             )
         model_class = _model_class(description["class"])
         if model_class is None:
             raise ValueError(f"pynq_kaf {__version__} has no model called {description['class']!r:.40}")
-        return model_class, _decode(description["state"], take)
+        if description["version"] == 1:
+            return model_class, model_class._from_version_1(decode_version_1(description["state"], take))
+        arrays = {name: take(name) for name in description["arrays"]}
+        return model_class, description["values"] | {k: a if a.ndim else a.item() for k, a in arrays.items()}
 
 
 def _check_limits(total: int, description: int, arrays: int) -> None:
@@ -115,37 +129,27 @@ def _public_name(model_class: type) -> str:
     raise TypeError(f"{model_class.__name__} is not one of pynq_kaf's models")
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """`value` as JSON. What JSON lacks becomes an object with one key, which starts with "$"."""
+def _is_array(value: Any) -> bool:
+    """A number that is not finite, which JSON lacks, is stored as an array without dimensions."""
     if isinstance(value, np.ndarray):
-        if value.dtype.hasobject:
-            return {"$objects": _encode(value.tolist(), arrays)}
-        name = f"array{len(arrays)}"
-        arrays[name] = value
-        return {"$array": name}
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: _encode(item, arrays) for key, item in value.items()}
-        return {"$dict": [_encode(list(pair), arrays) for pair in value.items()]}
-    if isinstance(value, list | tuple):
-        items = [_encode(item, arrays) for item in value]
-        return items if isinstance(value, list) else {"$tuple": items}
-    if isinstance(value, float) and not np.isfinite(value):
-        return {"$float": repr(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
+        return not value.dtype.hasobject
+    return isinstance(value, float | np.floating) and not np.isfinite(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     raise TypeError(f"a model file cannot hold {value!r:.60}; use numbers or text for labels and parameters")
 
 
-def _decode(value: Any, take: Any) -> Any:
+def decode_version_1(value: Any, take: Callable[[str], np.ndarray]) -> Any:
+    """Version 1 is nested, and wraps what JSON lacks in an object whose one key starts with "$"."""
     if isinstance(value, list):
-        return [_decode(item, take) for item in value]
+        return [decode_version_1(item, take) for item in value]
     if not isinstance(value, dict):
         return value
-    value = {key: _decode(item, take) for key, item in value.items()}
-    builders = {
+    value = {key: decode_version_1(item, take) for key, item in value.items()}
+    builders: dict[Any, Callable[..., Any]] = {
         "$array": take,
         "$objects": lambda items: np.array(items, object),
         "$dict": dict,

@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import whole
 from ..cores.filter import FilterCore
 from ..errors import NotFittedError
-from ..estimator import Estimator
+from ..estimator import PARAMETER, Estimator, flat_params
 from .filter import Filter, describe
 from .inputs import Samples, prepare, signal, with_inputs
 from .stream import Stream
@@ -242,7 +242,22 @@ class KNLMS(Estimator):
         return stream, running
 
     def _export(self) -> dict[str, Any]:
-        stream, params = self._adjusted(), self._saved_params()
+        return self._from_version_1(self._state())
+
+    @classmethod
+    def _from_version_1(cls, state: dict[str, Any]) -> dict[str, Any]:
+        arrays: dict[str, Any] = {}
+        return {"state": _encode(state, arrays), **arrays}
+
+    @classmethod
+    def _restore(cls, flat: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
+        from ..modelfile import decode_version_1
+
+        return cls._from_state(decode_version_1(flat["state"], flat.pop), backend, core)
+
+    def _state(self) -> dict[str, Any]:
+        stream = self._adjusted()
+        params = {name.removeprefix(PARAMETER): value for name, value in self._export_params().items()}
         if params["dtype"] is not None:
             params["dtype"] = np.dtype(params["dtype"]).name
         if not isinstance(params["terms"], str | None):
@@ -250,13 +265,13 @@ class KNLMS(Estimator):
         return {"params": params, "stream": stream and stream.export()}
 
     @classmethod
-    def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
-        model = cls._from_saved_params(saved["params"], backend, core, FilterCore.from_fields)
+    def _from_state(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
+        model = cls._restore_params(flat_params(saved["params"]), backend, core, FilterCore.from_fields)
         model._stream = saved["stream"] and Stream.restore(saved["stream"], model.get_params())
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._export(), None, None)
+        return self._from_state, (self._state(), None, None)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._stream is not None
@@ -276,3 +291,27 @@ def _check_channels(stream: Stream, x: np.ndarray, taps: int) -> None:
     elif stream.forecast:
         expected = f"(samples,), with {stream.channels - 1} more as inputs="
     raise ValueError(f"X has shape {x.shape}, but this model expects {expected}")
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """`value` as JSON. What JSON lacks becomes an object with one key, which starts with "$"."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            return {"$objects": _encode(value.tolist(), arrays)}
+        name = f"array{len(arrays)}"
+        arrays[name] = value
+        return {"$array": name}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: _encode(item, arrays) for key, item in value.items()}
+        return {"$dict": [_encode(list(pair), arrays) for pair in value.items()]}
+    if isinstance(value, list | tuple):
+        items = [_encode(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"$float": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"a model file cannot hold {value!r:.60}; use numbers or text for labels and parameters")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import number, one_of
+from ..checks import as_targets, as_weights, check_finite, number, one_of
+from ..estimator import r_squared
 from . import inputs
 from .cpu import vote
 from .model import SupportVectorMachine
@@ -65,10 +66,10 @@ class SVC(SupportVectorMachine):
             raise ValueError("SVC gives no probabilities; wrap it in scikit-learn's CalibratedClassifierCV")
         fit = self._begin()
         given, kernel, samples, fitted = self._survey(X)
-        classes, codes = inputs.encode_labels(inputs.as_column(y, len(given), numeric=False))
+        classes, codes = inputs.encode_labels(inputs.as_labels(y, len(given)))
         class_weights = self._class_weights(classes, codes)
-        bounds = self.C * class_weights[codes] * inputs.as_weights(sample_weight, len(given))
-        inputs.check_finite(bounds, "(C * weight)")
+        bounds = self.C * class_weights[codes] * as_weights(sample_weight, len(given))
+        check_finite(bounds, "(C * weight)")
 
         order = np.argsort(codes, kind="stable")
         order = order[bounds[order] > 0]
@@ -139,13 +140,13 @@ class SVC(SupportVectorMachine):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
         predicted = self.predict(X)
-        labels = inputs.as_column(y, len(predicted), numeric=False)
+        labels = inputs.as_labels(y, len(predicted))
         if isinstance(predicted[0], str) != any(isinstance(label, str) for label in labels[:100]):
             raise ValueError(
                 f"y starts with {labels[0]!r} and the classes with {self.classes_[0]!r}, so one is text and "
                 "the other is not; give the labels as they were in fit"
             )
-        weights = inputs.as_weights(sample_weight, len(predicted))
+        weights = as_weights(sample_weight, len(predicted))
         return float(np.average(predicted == labels, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
@@ -209,8 +210,8 @@ class SVR(SupportVectorMachine):
         epsilon = 0.0 if self.epsilon == 0 else number("epsilon", self.epsilon, above=0)
         fit = self._begin()
         given, kernel, samples, fitted = self._survey(X)
-        targets = inputs.check_finite(inputs.as_column(y, len(given), numeric=True), "y")
-        bounds = inputs.check_finite(self.C * inputs.as_weights(sample_weight, len(given)), "(C * weight)")
+        targets = check_finite(as_targets(y, len(given)), "y")
+        bounds = check_finite(self.C * as_weights(sample_weight, len(given)), "(C * weight)")
         inputs.check_kernel(kernel, samples)
         kept = np.flatnonzero(bounds).astype(np.int64, copy=False)
         # Moving the targets changes only the bias, and keeps a large offset out of the solver's numbers.
@@ -247,11 +248,7 @@ class SVR(SupportVectorMachine):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared: 1 is perfect, and 0 is as good as the targets' mean."""
         predicted = self.predict(X)
-        targets = inputs.check_finite(inputs.as_column(y, len(predicted), numeric=True), "y")
-        weights = inputs.as_weights(sample_weight, len(targets))
-        error = weights @ (targets - predicted) ** 2
-        spread = weights @ (targets - np.average(targets, weights=weights)) ** 2
-        return float(1 - error / spread if spread else error == 0)
+        return r_squared(as_targets(y, len(predicted)), predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags  # only scikit-learn calls this

@@ -1,6 +1,5 @@
-"""Fitted models in and out: from a model file or scikit-learn, and to LIBSVM's text format."""
+"""Fitted models in and out: from scikit-learn, and to LIBSVM's text format."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -8,26 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import BACKENDS
-from ..checks import number, one_of, whole
-from ..cores.svm import SvmCore
 from ..files.atomic import replacing
-from .cpu import KINDS, check_threads
 from .estimators import SVC
-from .model import MAX_DEGREE, Model, SupportVectorMachine
+from .model import Model, SupportVectorMachine
+from .saved import adopt_checked
 from .solver import Kernel
 
-RECORD = {"n_iter_", "fit_status_", "gap_", "cycles_", "backend_", "solved_by_"}  # of how a fit went
 LIBSVM_KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
-
-
-def restore(cls: type[Model], saved: dict[str, Any], backend: str | None, core: Any) -> Model:
-    model = cls._from_saved_params(saved["params"], backend, core, lambda fields: SvmCore(**fields))
-    one_of("backend", model.backend, ("auto", *BACKENDS))
-    one_of("kernel", model.kernel, KINDS)
-    model._settings()
-    check_threads(model.threads)
-    return _adopt_checked(model, Kernel(*saved["kernel"]), saved["bias"], saved["fitted"])
 
 
 def import_sklearn(model: Model, source: Any) -> Model:
@@ -64,52 +50,7 @@ def import_sklearn(model: Model, source: Any) -> Model:
     if not classifies:  # scikit-learn miscounts these after a fit on sparse rows
         fitted["n_support_"] = np.array([len(source.support_)], np.int32)
     fitted.update(mean_=None, scale_=None, gap_=None, cycles_=None, backend_=None, solved_by_="scikit-learn")
-    return _adopt_checked(model, kernel, source.intercept_.copy(), fitted)
-
-
-def _adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, Any]) -> Model:
-    """The C library trusts a model's sizes, so one from outside is checked."""
-    kernel = Kernel(
-        one_of("kernel", kernel.kind, KINDS),
-        number("gamma", kernel.gamma),
-        number("coef0", kernel.coef0),
-        whole("degree", kernel.degree, 0, MAX_DEGREE),
-    )
-    counts, support = fitted["n_support_"], fitted["support_"]
-    size, features = len(support), whole("n_features_in_", fitted["n_features_in_"], 1)
-    classes = len(fitted["classes_"]) if isinstance(model, SVC) else 1
-    shapes = {
-        "support_vectors_": (0, 0) if kernel.kind == "precomputed" else (size, features),
-        "dual_coef_": (max(classes - 1, 1), size),
-        "intercept_": (max(classes * (classes - 1) // 2, 1),),
-    }
-    if fitted["mean_"] is not None or fitted["scale_"] is not None:
-        shapes.update(mean_=(features,), scale_=(features,))
-    fitted = {name: value for name, value in fitted.items() if name[-1] == "_" and name[0] != "_"}
-    fitted["intercept_"] = bias
-    for name, shape in shapes.items():
-        fitted[name] = values = np.ascontiguousarray(fitted[name], np.float64)
-        if values.shape != shape or not np.isfinite(values).all():
-            raise ValueError(f"its {name} is not a finite array of shape {shape}")
-    whole_counts = counts.dtype.kind == "i" and counts.shape == (classes,) and counts.min() >= 0
-    if not whole_counts or sum(counts.tolist()) != size:
-        raise ValueError(f"its n_support_ does not share {size} support vectors among {classes} groups")
-    rows = features if kernel.kind == "precomputed" else math.inf
-    if support.dtype.kind != "i" or support.ndim != 1 or not ((support >= 0) & (support < rows)).all():
-        raise ValueError("its support_ is not a list of training rows")
-    if fitted["scale_"] is not None and fitted["scale_"].min() <= 0:
-        raise ValueError("its scale_ is not positive")
-    if isinstance(model, SVC) and (classes < 2 or fitted["classes_"].ndim != 1):
-        raise ValueError("its classes_ is not a list of two labels or more")
-    if (
-        "feature_names_in_" in fitted
-        and [isinstance(name, str) for name in fitted["feature_names_in_"]] != [True] * features
-    ):
-        raise ValueError(f"its feature_names_in_ is not a list of {features} names")
-    if absent := sorted(RECORD - fitted.keys()):
-        raise ValueError(f"it lacks {absent[0]}")
-    model._adopt(kernel, fitted.pop("intercept_"), fitted)
-    return model
+    return adopt_checked(model, kernel, source.intercept_.copy(), fitted)
 
 
 def export_libsvm(model: SupportVectorMachine, path: str | os.PathLike[str]) -> None:

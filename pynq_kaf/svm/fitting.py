@@ -6,10 +6,9 @@ import numpy as np
 
 from ..backends import choose
 from ..cores.svm import SvmCore
-from ..errors import RangeError
+from ..errors import ConvergenceWarning, HostFinishWarning, RangeError, warn
 from ..progress import Progress
 from .cpu import CpuSolver
-from .exceptions import ConvergenceWarning, HostFinishWarning, warn
 from .solver import Problem, Settings, Solution, make_solver
 
 ACCEPTED_GAP = 2  # times tol: a core stops at tol on its own rounded numbers

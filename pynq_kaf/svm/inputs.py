@@ -1,58 +1,14 @@
-"""Checks on an SVM's data. Where scikit-learn's users know a message by some words, it has those words."""
+"""The checks and statistics of its data that only an SVM needs."""
 
 from typing import Any
 
 import numpy as np
 
-from ..files import as_numbers
-from .exceptions import DataConversionWarning, warn
+from ..checks import one_for_each, require_targets
 from .solver import Kernel
 
-MAX_DENSE_BYTES = 2 << 30  # of a sparse matrix, once it is dense
 MAX_CLASSES = 2000
 CHUNK_VALUES = 1 << 17  # in the temporary arrays of a pass over the data
-
-
-def as_table(X: Any) -> Any:
-    """`X` with two dimensions: an array of numbers, or a CSR matrix."""
-    table = X if hasattr(X, "tocsr") else as_numbers(X, "X")
-    if table.ndim != 2:
-        raise ValueError(
-            f"X has shape {table.shape}, not (rows, features). Reshape your data with X.reshape(-1, 1) if it "
-            "is one feature, or X.reshape(1, -1) if it is one row"
-        )
-    for size, what in zip(table.shape, ("sample", "feature")):
-        if not size:
-            raise ValueError(f"X has 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required.")
-    return table if isinstance(table, np.ndarray) else table.tocsr()
-
-
-def as_dense(table: Any) -> np.ndarray:
-    if not isinstance(table, np.ndarray):
-        size = 8 * table.shape[0] * table.shape[1]
-        if size > MAX_DENSE_BYTES:
-            raise ValueError(
-                f"X is sparse, and its dense form would take {size / 2**30:.1f} GiB; the limit is "
-                f"{MAX_DENSE_BYTES >> 30} GiB. Use fewer features, or pass X.toarray() if it fits in memory"
-            )
-        table = as_numbers(table.toarray(), "X")
-    return np.ascontiguousarray(table, np.float64)
-
-
-def check_finite(values: Any, name: str) -> np.ndarray:
-    """`values`, an array or a sparse matrix, unless one of them is NaN or infinite."""
-    with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()):
-            return values
-    if isinstance(values, np.ndarray):
-        places = np.argwhere(~np.isfinite(values))
-    else:
-        entries = values.tocoo()
-        places = np.column_stack([entries.row, entries.col])[~np.isfinite(entries.data)]
-    for place in places[:1]:
-        found = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
-        raise ValueError(f"{name}[{', '.join(map(str, place))}] is {found}; fill in or leave out such values")
-    return values
 
 
 def check_symmetric(matrix: np.ndarray, name: str) -> None:
@@ -69,29 +25,17 @@ def check_kernel(kernel: Kernel, samples: np.ndarray) -> None:
         check_symmetric(samples, "the precomputed kernel")
 
 
-def feature_names(X: Any) -> np.ndarray | None:
-    names = list(getattr(X, "columns", ()))
-    return np.array(names, object) if names and all(isinstance(name, str) for name in names) else None
-
-
-def as_column(y: Any, rows: int, numeric: bool) -> np.ndarray:
-    if y is None:
-        raise ValueError("an SVM requires y to be passed, but the target y is None")
-    column = as_numbers(y, "y").astype(np.float64, copy=False) if numeric else np.asarray(y)
-    if not numeric and isinstance(y, np.ma.MaskedArray) and y.mask.any():
-        column = np.where(y.mask, np.array(None), column.astype(object))
-    if column.dtype.kind == "U" and isinstance(y, list | tuple):
+def as_labels(y: Any, rows: int) -> np.ndarray:
+    """A label for each row, of any type. A masked one becomes None."""
+    require_targets(y)
+    labels = np.asarray(y)
+    if isinstance(y, np.ma.MaskedArray) and y.mask.any():
+        labels = np.where(y.mask, np.array(None), labels.astype(object))
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         items = np.array(y, object)
         if not all(isinstance(item, str) for item in items.flat):  # NumPy would turn a NaN into "nan"
-            column = items
-    if column.shape == (rows, 1):
-        warn(
-            DataConversionWarning, "A column-vector y was passed when a 1d array was expected: use y.ravel()"
-        )
-        column = column[:, 0]
-    if column.shape != (rows,):
-        raise ValueError(f"y has shape {column.shape}, and X has {rows} rows; give one target for each row")
-    return column
+            labels = items
+    return one_for_each(labels, rows)
 
 
 def missing_labels(y: np.ndarray) -> np.ndarray:
@@ -120,18 +64,6 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "and not IDs, or use SVR (algorithm 'svr') to predict a quantity"
         )
     return classes, codes
-
-
-def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = as_numbers(sample_weight, "sample_weight").astype(np.float64)
-    if weights.shape not in ((), (rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}; give one weight for each of {rows} rows")
-    weights = check_finite(weights * np.ones(rows), "sample_weight")
-    if weights.min() < 0 or not weights.any():
-        raise ValueError("sample weights must be zero or more, and at least one weight must be above zero")
-    return weights
 
 
 def variance(X: np.ndarray) -> float:

@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import choose
-from ..checks import number, one_of, whole
+from ..checks import as_dense, as_table, check_finite, number, one_of, whole
 from ..cores.svm import SvmCore
 from ..errors import NotFittedError, RangeError
-from ..estimator import Estimator
+from ..estimator import Estimator, Flat, column_names
 from ..progress import Progress
 from . import inputs
 from .cpu import KINDS, check_threads
-from .exceptions import compatible
 from .fitting import Fit
 from .solver import Decisions, Kernel, Machines, Settings, make_solver
 
@@ -49,8 +48,6 @@ class SupportVectorMachine(Estimator):
     n_support_: np.ndarray
     dual_coef_: np.ndarray
     intercept_: np.ndarray
-    n_features_in_: int
-    feature_names_in_: np.ndarray
     mean_: np.ndarray | None
     scale_: np.ndarray | None
     n_iter_: Any
@@ -81,11 +78,11 @@ class SupportVectorMachine(Estimator):
 
     def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
         """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""
-        given = samples = inputs.check_finite(inputs.as_dense(inputs.as_table(X)), "X")
+        given = samples = check_finite(as_dense(as_table(X)), "X")
         kind = None if callable(self.kernel) else one_of("kernel", self.kernel, KINDS)
         fitted: dict[str, Any] = {"n_features_in_": given.shape[1], "shape_fit_": given.shape}
         fitted["mean_"] = fitted["scale_"] = None
-        if (names := inputs.feature_names(X)) is not None:
+        if (names := column_names(X)) is not None:
             fitted["feature_names_in_"] = names
         if one_of("preprocess", self.preprocess, ("auto", None)) and kind != "precomputed":
             fitted["mean_"], fitted["scale_"] = inputs.standard_scale(given)
@@ -142,7 +139,7 @@ class SupportVectorMachine(Estimator):
 
     def _require_fit(self) -> Machines:
         if not hasattr(self, "_machines"):
-            raise compatible(NotFittedError)(f"this {type(self).__name__} is not fitted yet; call fit first")
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._machines
 
     @property
@@ -154,19 +151,8 @@ class SupportVectorMachine(Estimator):
         return machines.weights() / (1 if self.scale_ is None else self.scale_)
 
     def _as_features(self, X: Any) -> Any:
-        known = getattr(self, "feature_names_in_", None)
-        names = None if known is None else inputs.feature_names(X)
-        if known is not None and names is not None and not np.array_equal(names, known):
-            if absent := sorted(set(known) - set(names)):
-                raise ValueError(f"X lacks the column {absent[0]!r}, which the model was fitted with")
-            X = X[list(known)]
-        table = inputs.as_table(X)
-        inputs.check_finite(table, "X")
-        if table.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
+        table = check_finite(as_table(self._match_columns(X)), "X")
+        self._check_width(table.shape[1])
         return table
 
     def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> Decisions:
@@ -180,7 +166,7 @@ class SupportVectorMachine(Estimator):
         parts, cycles, host_rows = [], None, 0
         with Progress("predicting", count, "rows") as progress:
             for first in range(0, count, step):
-                rows = _scaled(inputs.as_dense(table[first : first + step]), self.mean_, self.scale_)
+                rows = _scaled(as_dense(table[first : first + step]), self.mean_, self.scale_)
                 found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows)
                 if not np.isfinite(found.values).all():
                     row = first + np.isfinite(found.values).all(axis=1).argmin()
@@ -216,24 +202,22 @@ class SupportVectorMachine(Estimator):
 
         export_libsvm(self, path)
 
-    def _export(self) -> dict[str, Any]:
-        machines, params = self._require_fit(), self._saved_params()
-        if self._kernel_function is not None:
-            params["kernel"] = self._kernel_function  # so that the save is refused
-        if "random_state" in params:
-            params["random_state"] = None  # it has no effect, and may be an object
-        return {
-            "params": params,
-            "kernel": list(machines.kernel),
-            "bias": machines.bias,
-            "fitted": self._fitted(),
-        }
+    def _export(self) -> Flat:
+        from .saved import export
+
+        return export(self)
 
     @classmethod
-    def _restore(cls, saved: dict[str, Any], backend: str | None, core: Any) -> Estimator:
-        from .exchange import restore
+    def _restore(cls, flat: Flat, backend: str | None, core: Any) -> Estimator:
+        from .saved import restore
 
-        return restore(cls, saved, backend, core)
+        return restore(cls, flat, backend, core)
+
+    @classmethod
+    def _from_version_1(cls, state: dict[str, Any]) -> Flat:
+        from .saved import from_version_1
+
+        return from_version_1(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_machines")
@@ -246,10 +230,10 @@ class SupportVectorMachine(Estimator):
 
 
 def _call_kernel(function: Callable[..., Any], rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    values = inputs.as_dense(inputs.as_table(function(rows, vectors)))
+    values = as_dense(as_table(function(rows, vectors)))
     if values.shape != (len(rows), len(vectors)):
         raise ValueError(f"kernel(A, B) has shape {values.shape}; it must be (len(A), len(B))")
-    return inputs.check_finite(values, "kernel(A, B)")
+    return check_finite(values, "kernel(A, B)")
 
 
 def _switch(name: str, value: Any) -> bool:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import number, whole
+from ..checks import check_finite, number, whole
 from ..files import as_numbers
 from .cpu import check_threads
 from .descent import Descent
 from .fitting import Fit
-from .inputs import check_finite, check_symmetric
+from .inputs import check_symmetric
 from .solver import Settings
 
 CONVEXITY_SLACK = 1e-9  # a negative eigenvalue up to this share of the diagonal is taken for rounding

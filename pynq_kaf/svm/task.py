@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import files
-from ..checks import known_options, number, whole
+from ..checks import as_dense, as_table, as_targets, as_weights, known_options, number, whole
+from ..estimator import column_names
 from . import inputs
 from .estimators import SVC, SVR
 from .results import ClassifierResult, RegressorResult, SvmResult
@@ -63,12 +64,12 @@ def set_up(
             "run(table, label=..., ignore=...)"
         )
     else:
-        names, notes = inputs.feature_names(data), []
+        names, notes = column_names(data), []
         target_name = str(getattr(targets, "name", None) or "target")
 
-    X = inputs.as_dense(inputs.as_table(data))
-    y = inputs.as_column(targets, len(X), numeric=not classifies)
-    weights, usable = inputs.as_weights(sample_weight, len(X)), _rows_without_gaps(X, y)
+    X = as_dense(as_table(data))
+    y = (inputs.as_labels if classifies else as_targets)(targets, len(X))
+    weights, usable = as_weights(sample_weight, len(X)), _rows_without_gaps(X, y)
     groups = inputs.encode_labels(y[usable])[1] if classifies else np.zeros(len(usable), np.intp)
     return model, Examples(X, y, weights, usable, groups, names, target_name, notes)
 

@@ -17,10 +17,11 @@ pytestmark = pytest.mark.board
 STATE = {
     "weights": np.arange(6, dtype=np.float32).reshape(2, 3).T,
     "classes": np.array(["é", "b"]),
-    "objects": np.array(["a", 1], object),
     "empty": np.empty((0, 3)),
-    "params": {"delay": (3, 4), "clip": np.inf, "gamma": np.float32(0.5), "weight": {1: 2.0, "$array": None}},
-    "pairs": [{"alpha": np.ones(2)}],
+    "labels": ["a", 1],
+    "clip": np.inf,
+    "gamma": np.float32(0.5),
+    "core": {"lanes": 4, "name": None},
 }
 
 
@@ -60,7 +61,14 @@ def test_state_comes_back_the_same(path):
     model = pynq_kaf.load(path, backend="emulator")
     assert_equal(model.state, STATE)
     assert (model.backend, model.state["weights"].dtype) == ("emulator", np.float32)
-    assert model.state["params"]["delay"] == (3, 4)
+    assert type(model.state["clip"]) is float
+
+
+def test_numpy_and_json_alone_read_the_file(path):
+    with np.load(path) as file:
+        description = json.loads(file["model"].tobytes())
+        assert description["version"] == 2
+        assert_equal({**description["values"], **{name: file[name] for name in description["arrays"]}}, STATE)
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
@@ -79,12 +87,12 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize(
     "changes, message",
     [
-        ({"version": 2}, "format version 2.*upgrade"),
+        ({"version": 3}, "format version 3.*upgrade"),
         ({"format": "other"}, "not a pynq_kaf model file"),
         ({"class": "load"}, "no model called 'load'"),
         ({"class": "os.system"}, "no model called"),
-        ({"state": {"weights": 3}}, "damaged"),
-        ({"state": [{"$array": "array0"}] * 2}, "damaged"),
+        ({"values": 3}, "damaged"),
+        ({"values": {}, "version": 1}, "damaged"),
         ({"save": np.savez_compressed}, "compressed"),
     ],
 )
@@ -99,7 +107,7 @@ def test_a_pickle_is_not_run(path):
         def __reduce__(self):
             return os.mkdir, (str(path.with_name("ran")),)
 
-    rewrite(path, arrays={"array0": np.array([MakesFolder()])})
+    rewrite(path, arrays={"weights": np.array([MakesFolder()])})
     with pytest.raises(ValueError, match="pickled"):
         pynq_kaf.load(path)
     assert not path.with_name("ran").exists()

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from svm_core_cases import SMALL_CORES
 
 from pynq_kaf import SVC, RangeError
-from pynq_kaf.svm.exceptions import ConvergenceWarning
+from pynq_kaf.errors import ConvergenceWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:the core did not reach")
 LABELS = [-1, -1, 1, 1]

@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pynq_kaf
 from pynq_kaf import SVC, SVR
+from pynq_kaf.errors import HostFinishWarning
 from pynq_kaf.svm import estimators, model
-from pynq_kaf.svm.exceptions import HostFinishWarning
 
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 

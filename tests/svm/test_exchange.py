@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import subprocess
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -120,3 +121,20 @@ def test_an_export_is_not_left_beside_another_models_scaling(tmp_path):
     with pytest.raises(FileExistsError, match=r"iris\.model\.range"):
         pynq_kaf.SVC().fit(X, y).export_libsvm(path)
     assert path.read_bytes() == before
+
+
+def test_a_file_without_a_later_field_takes_its_default():
+    model = SVC(tol=0.01).fit(SCALED, NAMES)
+    flat = model._export()
+    del flat["param.tol"], flat["cycles"]
+    restored = SVC._restore(flat, None, None)
+    assert (restored.tol, restored.cycles_) == (1e-3, None)
+    with pytest.raises(ValueError, match="no 'novelty'; upgrade"):
+        SVC._restore({**flat, "param.novelty": 1}, None, None)
+
+
+def test_every_copy_keeps_the_search(tmp_path):
+    model = pynq_kaf.tune(X, NAMES, algorithm="svc", trials=2)
+    model.save(tmp_path / "model.npz")
+    for copy in (pynq_kaf.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)), deepcopy(model)):
+        assert (copy.search_.params, copy.search_.score) == (model.search_.params, model.search_.score)
