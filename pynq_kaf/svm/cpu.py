@@ -8,7 +8,7 @@ import numpy as np
 
 from .._native import ffi, lib
 from ..checks import whole
-from .solver import Advance, Decisions, Kernel, Machines, Problem, Settings, Solution, Solver, Status
+from .solver import Advance, Decisions, Kernel, Machines, Need, Problem, Settings, Solution, Solver, Status
 
 KINDS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # in the order of kaf_svm_kind
 STATUSES: tuple[Status, ...] = ("converged", "cap", "stalled", "overflow")
@@ -69,7 +69,7 @@ class CpuSolver(Solver):
             for part, a, b in zip(found, ends, ends[1:])
         ]
 
-    def decide(self, machines: Machines, rows: np.ndarray) -> Decisions:
+    def decide(self, machines: Machines, rows: np.ndarray, need: Need = Need.BOTH) -> Decisions:
         if machines.prepared is None:
             machines.prepared = _prepare(machines)
         rows = np.ascontiguousarray(rows, np.float64)

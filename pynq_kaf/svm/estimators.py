@@ -10,7 +10,7 @@ from ..estimator import r_squared
 from . import inputs
 from .cpu import vote
 from .model import SupportVectorMachine
-from .solver import Decisions, Problem
+from .solver import Decisions, Need, Problem
 
 BATCH_VARIABLES = 1 << 17  # of the pairs of classes that go to the solver in one call
 
@@ -135,7 +135,7 @@ class SVC(SupportVectorMachine):
         return self.classes_.take(values[:, 0] >= 0 if binary else self._scores(values).argmax(axis=1))
 
     def _predict(self, X: Any) -> Decisions:
-        return self._decide(X, self._labels)
+        return self._decide(X, self._labels, Need.BOTH if self.break_ties else Need.SIGN)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
@@ -243,7 +243,7 @@ class SVR(SupportVectorMachine):
         return self
 
     def _predict(self, X: Any) -> Decisions:
-        return self._decide(X, np.ravel)
+        return self._decide(X, np.ravel, Need.SIZE)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared: 1 is perfect, and 0 is as good as the targets' mean."""

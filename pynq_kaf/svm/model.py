@@ -15,7 +15,7 @@ from ..progress import Progress
 from . import inputs
 from .cpu import KINDS, check_threads
 from .fitting import Fit
-from .solver import Decisions, Kernel, Machines, Settings, make_solver
+from .solver import Decisions, Kernel, Machines, Need, Settings, make_solver
 
 Model = TypeVar("Model", bound="SupportVectorMachine")
 MAX_DEGREE = 1000
@@ -155,7 +155,9 @@ class SupportVectorMachine(Estimator):
         self._check_width(table.shape[1])
         return table
 
-    def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> Decisions:
+    def _decide(
+        self, X: Any, reduce: Callable[[np.ndarray], np.ndarray], need: Need = Need.BOTH
+    ) -> Decisions:
         """`reduce` of the decision values, a chunk of rows at a time."""
         machines, table = self._require_fit(), self._as_features(X)
         solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, check_threads(self.threads))
@@ -167,7 +169,7 @@ class SupportVectorMachine(Estimator):
         with Progress("predicting", count, "rows") as progress:
             for first in range(0, count, step):
                 rows = _scaled(as_dense(table[first : first + step]), self.mean_, self.scale_)
-                found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows)
+                found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows, need)
                 if not np.isfinite(found.values).all():
                     row = first + np.isfinite(found.values).all(axis=1).argmin()
                     raise RangeError(f"row {row} of X overflows float64 in the kernel; check its values")

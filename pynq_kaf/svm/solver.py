@@ -6,6 +6,7 @@ Arrays of numbers are finite, C-contiguous float64 in the user's units, and indi
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Flag
 from itertools import combinations, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -110,6 +111,14 @@ class Machines:
         return halves[first, second - 1] + halves[second, first]
 
 
+class Need(Flag):
+    """What must be right in a decision value. A core passes a row to the CPU if it cannot be sure of that."""
+
+    SIGN = 1
+    SIZE = 2
+    BOTH = 3
+
+
 class Decisions(NamedTuple):
     values: np.ndarray  # (rows, machines)
     cycles: int | None = None
@@ -127,7 +136,7 @@ class Solver(ABC):
         """Solve a problem of any size. The caller checks the solution in float64, and finishes it."""
 
     @abstractmethod
-    def decide(self, machines: Machines, rows: np.ndarray) -> Decisions:
+    def decide(self, machines: Machines, rows: np.ndarray, need: Need = Need.BOTH) -> Decisions:
         """The decision values of any number of rows. They are right even outside the training range, and
         for a model that was trained elsewhere: a row that the solver cannot hold goes to `CpuSolver`."""
 

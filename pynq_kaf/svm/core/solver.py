@@ -4,7 +4,7 @@ import numpy as np
 
 from ...cores.svm import SvmCore
 from ..cpu import CpuSolver
-from ..solver import Advance, Decisions, Machines, Problem, Settings, Solution, Solver
+from ..solver import Advance, Decisions, Machines, Need, Problem, Settings, Solution, Solver
 from .deciding import Machine, decide
 from .device import open_device
 from .encoding import check_fits
@@ -28,7 +28,7 @@ class CoreSolver(Solver):
         with open_device(self.backend, self.core) as device:
             return Training(device, problem, gradient).solve(settings, advance)
 
-    def decide(self, machines: Machines, rows: np.ndarray) -> Decisions:
+    def decide(self, machines: Machines, rows: np.ndarray, need: Need = Need.BOTH) -> Decisions:
         check_fits(self.core, machines.kernel, rows.shape[1])
         values = np.empty((len(rows), len(machines.bias)))
         with open_device(self.backend, self.core) as device:
