@@ -4,9 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
+from .radio import amplifier, pam4_link, qam16_link, wideband
 from .signals import channel, lorenz, mackey_glass
 
-__all__ = ["channel", "ionosphere", "lorenz", "mackey_glass", "wdbc"]
+__all__ = [
+    "amplifier",
+    "channel",
+    "ionosphere",
+    "lorenz",
+    "mackey_glass",
+    "pam4_link",
+    "qam16_link",
+    "wdbc",
+    "wideband",
+]
 
 
 def wdbc() -> tuple[np.ndarray, np.ndarray]:

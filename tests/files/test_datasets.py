@@ -58,3 +58,28 @@ def test_the_channel_needs_a_nonlinear_equaliser():
         weights = np.linalg.lstsq(features, targets, rcond=None)[0]
         errors.append(np.mean(np.sign(features @ weights) != targets))
     assert errors[0] > 0.1 and errors[1] < 0.01
+
+
+def test_a_links_carrier_turns_and_its_echo_grows():
+    still, sent = datasets.qam16_link(40_000, 200)
+    assert set(sent) == {complex(i, q) for i in (-3, -1, 1, 3) for q in (-3, -1, 1, 3)}
+    turned = datasets.qam16_link(40_000, 200, turn=1e-5)[0]
+    assert np.angle(turned[-1] / still[-1]) == pytest.approx(0.39999)
+    doubled, tripled = (datasets.qam16_link(40_000, 200, echo_growth=g / 40_000)[0] for g in (1, 2))
+    assert tripled - still == pytest.approx(2 * (doubled - still), abs=1e-8)
+    assert np.std((doubled - still)[-1000:]) == pytest.approx(0.4 * still.std(), rel=0.15)
+
+
+@pytest.mark.parametrize("link", [datasets.pam4_link, datasets.qam16_link])
+def test_a_link_has_the_noise_that_was_asked_for(link):
+    clean = link(20_000, 300)[0]
+    assert np.std(link(20_000, 20)[0] - clean) == pytest.approx(0.1 * clean.std(), rel=0.03)
+
+
+def test_the_amplifier_compresses_and_spreads_the_spectrum():
+    weak, strong = (abs(datasets.amplifier(np.full(9, level))[-1]) / level for level in (0.01, 1))
+    assert 20 * np.log10([weak, strong]) == pytest.approx([0.3, -1.7], abs=0.3)
+    x = datasets.wideband(4096)
+    outside = abs(np.fft.fftfreq(4096)) > 0.1
+    before, after = (np.mean(abs(np.fft.fft(signal)[outside]) ** 2) for signal in (x, datasets.amplifier(x)))
+    assert before < 1e-20 and after > 1e-2
