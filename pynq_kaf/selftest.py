@@ -10,7 +10,7 @@ import numpy as np
 from . import datasets
 from .board import connect
 from .cores.base import Core
-from .cores.filter import FilterCore
+from .cores.filter_base import FilterBase
 from .cores.svm import SvmCore
 from .errors import BackendError, HardwareError
 from .filters.estimator import KNLMS
@@ -46,7 +46,7 @@ class CoreReport:
         return "\n".join([f"{self.core}, fingerprint {self.fingerprint}, on {self.backend!r}", *lines])
 
 
-def _filter_cases(core: FilterCore, samples: int) -> Iterator[tuple[str, Case]]:
+def _filter_cases(core: FilterBase, samples: int) -> Iterator[tuple[str, Case]]:
     series = np.resize(datasets.mackey_glass(min(samples, 20_000)), samples).astype(np.float32)
     short = series[: min(samples, 1500)]
     taps = min(core.features, 16)
@@ -125,10 +125,10 @@ def selftest(core: Core, backend: str, size: int | None = None) -> CoreReport:
     report.checks.append(Check("overlay", True, loaded))
 
     samples, rows = SIZES[backend]
-    assert isinstance(core, FilterCore | SvmCore)
+    assert isinstance(core, FilterBase | SvmCore)
     cases = (
         _filter_cases(core, size or samples)
-        if isinstance(core, FilterCore)
+        if isinstance(core, FilterBase)
         else _svm_cases(core, size or rows)
     )
     for name, case in cases:

@@ -33,7 +33,7 @@ def chosen_core(args: Namespace, kind: str | None = None) -> Core:
         if not isinstance(shipped, FilterCore):
             raise ValueError("--paper is a filter core; add --core filter")
         return FilterCore.paper(**{**changes, "board": shipped.board})
-    fields = [field.name for field in dataclasses.fields(shipped) if field.name != "board"]
+    fields = [field.name for field in dataclasses.fields(shipped) if field.init and field.name != "board"]
     known_options(changes, fields, f"the {shipped.kind} core")
     for name, value in changes.items():
         if type(value) is not type(usual := getattr(shipped, name)):

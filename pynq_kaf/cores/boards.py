@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..checks import one_of
 from .base import Core
@@ -88,8 +88,8 @@ def core_class(kind: str) -> type[Core]:
 
 def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:
     """The description that a `core=` argument means. None is the shipped core of the board we are on."""
-    if isinstance(core, cls):
-        return core
+    if isinstance(core, Core) and core.kind == cls.kind:
+        return cast(CoreType, core)
     if core is None:
         core = detect() or DEFAULT_BOARD
     if not isinstance(core, str):

@@ -1,23 +1,24 @@
-"""The filter core's sizes, number formats, tables and registers."""
+"""The shipped filter datapath's sizes, number formats and tables."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..checks import known_options, whole
-from .base import Core
-from .filter_registers import filter_registers
+from ..checks import known_options, one_of
+from .filter_base import SIZE_LIMITS, FilterBase
+from .filter_paper import OPTIONS, PaperCore
+from .filter_registers import mixed_registers, setting
 from .registers import Register
 
 AUTO = -1  # a field that follows from the others
 
 _LIMITS = {
-    "entries": (1, 1024),
-    "features": (1, 64),
-    "max_delay": (1, 128),
+    **SIZE_LIMITS,
+    "extra_slots": (0, 65),
+    "linear_taps": (1, 64),
     "correction_terms": (0, 31),
     "raw_bits": (16, 48),
     "feature_bits": (6, 24),
@@ -47,40 +48,23 @@ LARGEST_SQUARE_TABLE = 12  # address bits
 
 
 @dataclass(frozen=True, kw_only=True)
-class FilterCore(Core):
-    """A `*_bits` field is a word's whole width, and a `*_fraction` its bits below the point.
+class FilterCore(FilterBase):
+    """Linear taps and Gaussian entries on shared slots, with two outputs.
 
-    Inputs are scaled so that the kernel is `2 ** -distance`. Targets, predictions and errors are integers,
-    and the fractions of steps and weights count down from that unit.
+    Inputs are scaled so that the kernel is `2 ** -distance`.
     """
 
-    kind: ClassVar[str] = "filter"
-    identity: ClassVar[int] = int.from_bytes(b"KAFF", "big")
-    version: ClassVar[int] = 1
-    input_bits: ClassVar[int] = 64
+    outputs: ClassVar[int] = 2
+    scales_inputs: ClassVar[bool] = True
+    can_replace: ClassVar[bool] = True
+    COARSE_TAP_FRACTION: ClassVar[int] = 7  # of a tap, as the gain and the correction terms see it
+    LINEAR_GAIN_FRACTION: ClassVar[int] = 16
 
-    entries: int = 60
-    features: int = 8
-    max_delay: int = 32
+    datapath: str = field(default="mixed", init=False, repr=False)
+    extra_slots: int = 0  # beyond those of the entries, for the linear part alone
+    linear_taps: int = AUTO  # 48, or all the slots but the bias's
     correction_terms: int = AUTO  # all that the full rate needs
     exact_terms: bool = False  # terms use whole kernel values in place of `coarse_levels`
-
-    raw_bits: int = 40
-    feature_bits: int = 14
-    feature_fraction: int = 7
-    distance_fraction: int = 8
-    exponential_bits: int = 10
-    kernel_fraction: int = 11
-    norm_fraction: int = 16
-    reciprocal_bits: int = 8
-    target_bits: int = 16
-    error_bits: int = 18
-    gain_bits: int = 17
-    gain_fraction: int = 14
-    step_bits: int = 18
-    step_fraction: int = 3
-    weight_bits: int = 18
-    weight_fraction: int = -1
     coarse_levels: tuple[int, ...] = (0, 1, 2, 4, 6, 9, 12, 15)
     coarse_fraction: int = 4
     term_bits: int = AUTO  # 5, or 17 for exact terms
@@ -93,31 +77,26 @@ class FilterCore(Core):
     spare_rams: int = 0  # this many pairs of entries take one more square from a block RAM
     spare_multipliers: int = 0  # this many entries take one more square from a multiplier
 
-    scales_inputs: ClassVar[bool] = True  # by `gamma`, once for all entries
-    can_replace: ClassVar[bool] = True  # and clip the error
-    GAMMA_BITS: ClassVar[int] = 17  # the `gamma` register is a mantissa with its top bit set
-    GAMMA_SHIFT: ClassVar[int] = 25
-    ETA_FRACTION: ClassVar[int] = 16
-
     @staticmethod
-    def paper(**options: Any) -> "FilterCore":
+    def paper(**options: Any) -> PaperCore:
         """Fraser and Leong's datapath. With no options it is their design for the Pynq-Z1."""
-        from .filter_paper import OPTIONS, PaperCore
-
         known_options(options, OPTIONS, "the paper's core")
         return PaperCore(**options)
 
     @staticmethod
-    def from_fields(fields: dict[str, Any]) -> "FilterCore":
-        """Undo `dataclasses.asdict`, for either datapath."""
-        from .filter_paper import PaperCore
-
-        return (PaperCore if "word_bits" in fields else FilterCore)(**fields)
+    def from_fields(saved: dict[str, Any]) -> FilterBase:
+        """Undo `dataclasses.asdict`, for either datapath. Model files of format 1 do not name theirs."""
+        classes = {cls.datapath: cls for cls in (FilterCore, PaperCore)}
+        name = saved.get("datapath", "paper" if saved.keys() >= set(OPTIONS) else "mixed")
+        cls = classes[one_of("the core's datapath", name, classes)]
+        taken = OPTIONS if cls is PaperCore else [field.name for field in fields(cls) if field.init]
+        return cls(**{name: saved[name] for name in taken if name in saved})
 
     def __post_init__(self) -> None:
-        self._check_limits({name: _LIMITS[name] for name in ("entries", "max_delay")})
+        self._check_limits({name: _LIMITS[name] for name in ("entries", "extra_slots", "max_delay")})
         self._check_flags("exact_terms")
         automatic = {
+            "linear_taps": min(48, self.slots - 1),
             "correction_terms": min(self.full_rate_delay, self.max_delay) - 1,
             "term_bits": 17 if self.exact_terms else 5,
             "term_fraction": 14 if self.exact_terms else 5,
@@ -129,17 +108,9 @@ class FilterCore(Core):
         self._check_limits(_LIMITS)
         self._check_formats()
 
-    def _check_limits(self, limits: dict[str, tuple[int, int]], reason: str = "") -> None:
-        for name, (low, high) in limits.items():
-            object.__setattr__(self, name, whole(name + reason, getattr(self, name), low, high))
-
-    def _check_flags(self, *names: str) -> None:
-        for name in names:
-            if not isinstance(value := getattr(self, name), bool):
-                raise ValueError(f"{name} is {value!r}; it must be True or False")
-
     def _check_formats(self) -> None:
         at_most = {
+            "linear_taps": (self.slots - 1, "entries and extra_slots"),
             "correction_terms": (self.max_delay - 1, "max_delay"),
             "feature_fraction": (self.feature_bits - 1 - self.difference_integer, "feature_bits"),
             "distance_fraction": (2 * self.feature_fraction, "feature_fraction"),
@@ -179,18 +150,29 @@ class FilterCore(Core):
         return 1
 
     @property
+    def slots(self) -> int:
+        return max(2, self.entries + self.extra_slots)
+
+    @property
+    def loop_latencies(self) -> dict[str, int]:
+        """The clocks from one row's reading of the weights to the first reading that has its update."""
+        return {
+            "multiply": 2,
+            "add": (self.slots.bit_length() + 1) // 2,  # the tree has two levels to a stage
+            "clip": 1,
+            "correct": 1,
+            "step": 2,
+            "fetch": 1,
+            "update": 3,
+        }
+
+    @property
     def full_rate_delay(self) -> int:
-        """The smallest weight delay at which the core takes one sample per clock."""
-        return 10 + (self.entries.bit_length() + 1) // 2  # the adder tree has two levels to a stage
+        return sum(self.loop_latencies.values())
 
     @property
     def difference_integer(self) -> int:
-        """Feature differences saturate at 2 ** this, where the kernel has already rounded to zero."""
         return -(-(self.kernel_fraction + 1).bit_length() // 2)
-
-    @property
-    def difference_bits(self) -> int:
-        return 1 + self.difference_integer + self.feature_fraction
 
     @property
     def distance_bits(self) -> int:
@@ -199,10 +181,6 @@ class FilterCore(Core):
     @property
     def reciprocal_fraction(self) -> int:
         return self.reciprocal_bits + 2
-
-    @property
-    def kernel_bits(self) -> int:
-        return self.kernel_fraction + 1
 
     @property
     def accumulator_fraction(self) -> int:
@@ -215,8 +193,8 @@ class FilterCore(Core):
 
     @property
     def accumulator_bits(self) -> int:
-        """Enough for one more update to the largest weight, so that an overflow is always seen."""
-        return max(self.weight_bits + self.weight_shift, self.step_bits + self.kernel_fraction) + 1
+        largest_update = self.step_bits + self.tap_bits - 1 - self.tap_extra
+        return max(self.weight_bits + self.weight_shift, largest_update) + 1
 
     @property
     def history_bits(self) -> int:
@@ -226,6 +204,11 @@ class FilterCore(Core):
     @property
     def level_fraction(self) -> int:
         return self.kernel_fraction if self.exact_terms else self.coarse_fraction
+
+    @property
+    def overlap_bits(self) -> int:
+        """The linear part's share of the product of two rows saturates at 256."""
+        return 9 + 2 * self.level_fraction
 
     @cached_property
     def _exponential(self) -> np.ndarray:
@@ -255,18 +238,17 @@ class FilterCore(Core):
         return kernels if self.exact_terms else np.array(self.coarse_levels)[self.coarse_index(kernels)]
 
     def history_codes(self, kernels: np.ndarray) -> np.ndarray:
-        """Kernel codes as the gateware holds them: unless terms are exact, with the coarse index above."""
-        return kernels if self.exact_terms else kernels | self.coarse_index(kernels) << self.kernel_bits
+        """Unless terms are exact, the coarse index goes above the value."""
+        values = super().history_codes(kernels)
+        return values if self.exact_terms else values | self.coarse_index(kernels) << self.tap_bits
 
     def input_format(self, gamma: float, scale: float) -> tuple[float, int, int]:
-        """For features that are samples times `scale`: codes per unit, `input_exponent` and `gamma`."""
         gain = math.sqrt(gamma * math.log2(math.e)) * 2**self.feature_fraction
         mantissa, power = math.frexp(gain * scale)
         code = min(round(mantissa * 2**self.GAMMA_BITS), 2**self.GAMMA_BITS - 1)
         return gain, self.GAMMA_BITS - self.GAMMA_SHIFT - power, code
 
     def parameter_range(self, name: str) -> tuple[float, float]:
-        """The values of eta, eps or mu0 that its register can hold."""
         farthest = (15 * 2**self.distance_bits // 16 - 1) * 2.0**-self.distance_fraction
         return {
             "eta": (2.0 ** (4 - self.gain_fraction), 2.0),
@@ -281,18 +263,15 @@ class FilterCore(Core):
             return round(value * 2**self.norm_fraction)
         return math.floor(-math.log2(value) * 2**self.distance_fraction)
 
-    def datapath_registers(self) -> list[Register]:
-        return filter_registers(self, self._parameter_registers())
-
-    def _parameter_registers(self) -> dict[str, tuple[str, int]]:
-        """The meaning and width of each of the filter's own parameters."""
-        return {
-            "gamma": ("Inputs are multiplied by this over 2 ** 25", self.GAMMA_BITS),
-            "eta": ("Step size, times 2 ** 16", self.ETA_FRACTION + 1),
-            "eps": ("Regularisation, times 2 ** norm_fraction", self.norm_fraction + 8),
-            "mu0": ("A row this near an entry is not admitted", self.distance_bits),
-            "clip": ("Largest error that is learned in full", self.error_bits - 1),
-        }
+    def own_registers(self) -> list[Register]:
+        return [
+            setting("gamma", "Features are multiplied by this over 2 ** 25", self.GAMMA_BITS),
+            setting("eta", "Step size, times 2 ** 16", self.ETA_FRACTION + 1),
+            setting("eps", "Regularisation, times 2 ** norm_fraction", self.norm_fraction + 8),
+            setting("mu0", "A row this near an entry is not admitted", self.distance_bits),
+            setting("clip", "Largest error that is learned in full", self.error_bits - 1),
+            *mixed_registers(self),
+        ]
 
 
 def _codes(values: np.ndarray, fraction: int) -> np.ndarray:

@@ -1,40 +1,37 @@
 """Fraser and Leong's datapath: one number format throughout, and registers placed to suit the delay."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..checks import whole
-from .filter import FilterCore
+from .filter_base import SIZE_LIMITS, FilterBase
+from .filter_registers import setting
+from .registers import Register
 
 EXPONENT_BITS = 3  # the exponential's table ends at exp(-2 ** this)
 
 # Rough delays in nanoseconds. Only their ratios matter.
 ADD, MULTIPLY, TABLE, FETCH, DECIDE = 2.5, 6.0, 5.5, 3.5, 6.0
 
-_LIMITS = {
-    "entries": (1, 1024),
-    "features": (1, 64),
-    "max_delay": (1, 128),
-    "word_bits": (10, 26),
-    "integer_bits": (4, 8),
-}
+_LIMITS = {**SIZE_LIMITS, "word_bits": (10, 26), "integer_bits": (4, 8)}
 OPTIONS = ("board", *_LIMITS, "delay", "table_bits", "rounding", "interpolated")
 
 Chain = dict[str, float]  # the operators round a loop, in order, with their delays
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PaperCore(FilterCore):
+class PaperCore(FilterBase):
     """Make one with `FilterCore.paper`. The formats that it inherits all follow from `word_bits`.
 
     `delay` is the number of stages in the dictionary's loop and in the weights', or a total to share
     between them. A filter with shorter delays than those runs too, at a lower rate.
     """
 
+    datapath: str = field(default="paper", init=False)
     entries: int = 30
     features: int = 7
     word_bits: int = 18
@@ -44,6 +41,7 @@ class PaperCore(FilterCore):
     rounding: bool = False  # round products, and saturate errors and steps; or truncate, and halt
     interpolated: bool = False
 
+    outputs: ClassVar[int] = 1
     scales_inputs: ClassVar[bool] = False
     can_replace: ClassVar[bool] = False
 
@@ -65,11 +63,9 @@ class PaperCore(FilterCore):
         derived = {
             **dict.fromkeys(words, bits),
             **dict.fromkeys(fractions, fraction),
-            **dict.fromkeys(("step_fraction", "weight_fraction", "correction_terms"), 0),
-            **dict.fromkeys(("term_bits", "term_fraction"), 0),
+            **dict.fromkeys(("step_fraction", "weight_fraction", "correction_terms", "linear_taps"), 0),
             **dict.fromkeys(("exponential_bits", "reciprocal_bits"), self.table_bits),
             "target_bits": bits - 1,
-            "coarse_levels": FilterCore.coarse_levels,
             "delay": self._stages(),
         }
         for name, value in derived.items():
@@ -161,9 +157,6 @@ class PaperCore(FilterCore):
         one, largest = 2**self.kernel_fraction, 2 ** (self.word_bits - 1) - 1
         return np.rint(one / np.maximum(self._arguments(self.integer_bits), one / largest)).astype(np.int32)
 
-    def history_codes(self, kernels: np.ndarray) -> np.ndarray:
-        return kernels
-
     def input_format(self, gamma: float, scale: float) -> tuple[float, int, int]:
         """Inputs are scaled only by a power of two, which leaves a gamma between 1/2 and 2."""
         power = math.frexp(math.sqrt(2 * gamma) * scale)[1] - 1
@@ -177,9 +170,9 @@ class PaperCore(FilterCore):
     def parameter_code(self, name: str, value: float) -> int:
         return round(value * 2**self.kernel_fraction)
 
-    def _parameter_registers(self) -> dict[str, tuple[str, int]]:
+    def own_registers(self) -> list[Register]:
         meanings = {"gamma": "Kernel width", "eta": "Step size", "eps": "Regularisation", "mu0": "Threshold"}
-        return {name: (f"{text}, as a word", self.word_bits - 1) for name, text in meanings.items()}
+        return [setting(name, f"{text}, as a word", self.word_bits - 1) for name, text in meanings.items()]
 
 
 def registered(chain: Chain, stages: int) -> set[str]:
