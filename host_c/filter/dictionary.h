@@ -7,7 +7,7 @@ static void describe_entry(kaf_filter *, int entry);
 /* Moves the second-chance bits over rows of the group, and returns how many precede the next admission. */
 INLINE int rows_before_admission(kaf_filter *f, int count) {
     if (!is_open(f)) return count;
-    const int words = (vectors_of(f) + 3) / 4, size = f->now.size;
+    const int words = (entry_vectors(f) + 3) / 4, size = f->now.size;
     const bool full = is_full(f), replace = f->schedule.replace;
     bit_word *used = f->array[USED];
     void *const *rows = rows_of(f, HITS);
@@ -32,15 +32,16 @@ INLINE int rows_before_admission(kaf_filter *f, int count) {
     return r;
 }
 
-/* Gives an entry the centre x and no past. */
-static void write_entry(kaf_filter *f, int entry, const lane *x) {
-    for (int i = 0; i < f->schedule.features; i++) CENTRE(f, entry, i) = x[i];
+/* Gives an entry no past, and the centre whose features are at those places in x. */
+static void write_entry(kaf_filter *f, int entry, const lane *x, const int32_t *places) {
+    for (int i = 0; i < f->schedule.features; i++) CENTRE(f, entry, i) = x[places[i]];
     VISIBLE(f, entry) = -1;
     describe_entry(f, entry);
-    ((number *)f->array[WEIGHTS])[entry] = 0;
-    void *const *kernels = rows_of(f, KERNELS), *const *levels = rows_of(f, LEVELS);
-    for (int r = -f->depth; r < 0; r++) ((lane *)kernels[r])[entry] = 0;
-    for (int r = -f->depth; f->coarse.count && r < 0; r++) ((level *)levels[r])[entry] = 0;
+    const int slot = f->linear_lanes + entry;
+    for (int output = 0; output < f->schedule.outputs; output++) numbers_of(f, WEIGHTS, output)[slot] = 0;
+    void *const *values = rows_of(f, VALUES), *const *levels = rows_of(f, LEVELS);
+    for (int r = -f->depth; r < 0; r++) ((lane *)values[r])[slot] = 0;
+    for (int r = -f->depth; f->coarse.count && r < 0; r++) ((level *)levels[r])[slot] = 0;
 }
 
 /* Admits row `first` of the chunk, and mends the `count` rows of kernels from there. False without memory. */
@@ -53,7 +54,7 @@ static bool admit(kaf_filter *f, int first, int count) {
     f->now.guard_until = row + f->schedule.guard;
     ((int64_t *)f->array[SHOWN_AT])[entry] = row + f->schedule.dictionary_delay;
     if (f->schedule.dictionary_delay > 1) f->now.next_change = row + 1;
-    write_entry(f, entry, features_of(f, first));
+    write_entry(f, entry, features_of(f, first), f->places);
     evaluate(f, first, count, entry / LANES, entry / LANES + 1);
     set_bit(rows_of(f, HITS)[0], entry, true);
     return true;
@@ -71,4 +72,19 @@ static void update_visibility(kaf_filter *f, int first, int count) {
         evaluate(f, first, count, entry / LANES, entry / LANES + 1);
     }
     f->now.next_change = next_change;
+}
+
+/* Frozen rows see every entry. The next row that learns masks them again. */
+static void show_every_entry(kaf_filter *f) {
+    if (f->now.next_change == INT64_MAX) return;
+    const int64_t *shown_at = f->array[SHOWN_AT];
+    bool waiting = false;
+    for (int entry = 0; entry < f->now.size; entry++) VISIBLE(f, entry) = -1, waiting |= shown_at[entry] > f->now.row;
+    f->now.next_change = waiting ? f->now.row : INT64_MAX;
+}
+
+/* Fills `count` rows of the ring from row `first` of the chunk. */
+INLINE void evaluate_slots(kaf_filter *f, int first, int count) {
+    copy_taps(f, first, count, BIAS(f));
+    if (f->now.size) evaluate(f, first, count, 0, entry_vectors(f));
 }

@@ -12,10 +12,14 @@ enum { LANES = LANES_32, NEAR = 16 };
 #define LARGEST FLT_MAX
 #define SMALLEST FLT_MIN
 #define magnitude __builtin_fabsf
+#define LANE_INDICES vlanes_i32()
+#define WEIGHT_CHANGE(f, step, value) ((step) * (value))
+#define BIAS(f) (f)->real.bias
 #define LEARN_SPAN(f) learn_span
 
 #include "layout.h"
 #include "dictionary.h"
+#include "float_carrier.h"
 #include "float_samples.h"
 #include "float_expansion.h"
 #include "float_kernels.h"

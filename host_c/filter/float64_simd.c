@@ -12,14 +12,20 @@ enum { LANES = LANES_64, NEAR = 256 };
 #define LARGEST DBL_MAX
 #define SMALLEST DBL_MIN
 #define magnitude __builtin_fabs
+#define LANE_INDICES vlanes_i64()
+#define WEIGHT_CHANGE(f, step, value) ((step) * (value))
+#define BIAS(f) (f)->real.bias
 #define LEARN_SPAN(f) (is_krls(f) ? learn_krls_span : learn_span)
 
 #include "layout.h"
 #include "dictionary.h"
+#include "float_carrier.h"
 #include "float_samples.h"
 #include "float_expansion.h"
 #include "float_kernels.h"
 #include "float_learning.h"
+#include "krls_matrices.h"
+#include "krls_tracker.h"
 #include "krls.h"
 #include "run.h"
 #include "state.h"

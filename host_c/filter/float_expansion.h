@@ -9,13 +9,14 @@ enum { WIDEST = VECTOR_REGISTERS / 8 }; /* vectors of entries in a tile, whose s
 
 /* A mu0 close to 1 needs the kernel of a repeated row to be exactly 1. KRLS magnifies any error. */
 INLINE bool can_expand(const kaf_filter *f) {
-    return f->real.method == KAF_FILTER_KNLMS && f->real.kernel == KAF_FILTER_RBF && f->real.mu0 > 1e-30 &&
-           f->real.mu0 < 0.999;
+    return !is_krls(f) && f->real.kernel == KAF_FILTER_RBF &&
+           (f->schedule.closed || (f->real.mu0 > 1e-30 && f->real.mu0 < 0.999));
 }
 
-/* A matrix must be transposed first, which a small dictionary does not repay. */
+/* Several channels must be parted first, which a small dictionary does not repay for a matrix. */
 INLINE bool expansion_pays(const kaf_filter *f) {
-    return f->feature_step < 0 || !f->schedule.max_size || f->schedule.max_size > 8 * LANES;
+    const kaf_schedule *schedule = &f->schedule;
+    return schedule->channels == 1 || schedule->taps > 1 || !schedule->max_size || schedule->max_size > 8 * LANES;
 }
 
 /* Pairs pay where additions have units of their own. There the first features go in threes, a pair and then a
@@ -35,16 +36,16 @@ INLINE vlane expand(vlane features, lane origin, lane scale) {
     return vmax(vmin((features - origin) * scale, vsplat((lane)1000)), vsplat((lane)-1000));
 }
 
-/* The terms of the points in each lane, whose features lie `step` apart. */
-INLINE vlane own_terms(const kaf_filter *f, const lane *points, ptrdiff_t step) {
+/* The terms of the points in each lane, whose features lie at `places` times `step`. */
+INLINE vlane own_terms(const kaf_filter *f, const lane *points, const int32_t *places, int step) {
+#define FEATURE(i) vload(points + places[i] * step)
     const int paired = paired_features(f);
     vlane squares = {0};
-    for (int i = 0; i < paired; i += 3, points += 3 * step) {
-        const vlane pair = vload(points) + vload(points + step), single = vload(points + 2 * step);
+    for (int i = 0; i < paired; i += 3) {
+        const vlane pair = FEATURE(i) + FEATURE(i + 1), single = FEATURE(i + 2);
         squares = vfma(single, single, vfma(pair, pair, squares));
     }
-    for (int i = paired; i < f->schedule.features; i++, points += step)
-        squares = vfma(vload(points), vload(points), squares);
+    for (int i = paired; i < f->schedule.features; i++) squares = vfma(FEATURE(i), FEATURE(i), squares);
     return squares * (lane)-0.5;
 }
 
@@ -65,23 +66,26 @@ static void expand_entry(kaf_filter *f, int entry) {
         to[i] = expand(centres[i], origin, scale);
         squares = vfma(to[i], to[i], squares);
     }
-    to[features] = own_terms(f, (lane *)to, LANES);
+    to[features] = own_terms(f, (lane *)to, f->plain_places, LANES);
     set_bit(f->array[FAR], entry, !(squares[entry % LANES] / 2 < NEAR));
 }
 
-/* Expanded, every chunk is laid out as a signal is: each row's feature just before the last row's. */
-INLINE ptrdiff_t expanded_step(const kaf_filter *f) { return f->feature_step < 0 ? 1 : f->chunk_length; }
-
+/* Expanded, each channel lies alone, with each row's feature just before the last row's. */
 static void expand_chunk(kaf_filter *f) {
-    const int count = f->chunk_length, features = f->schedule.features, step = expanded_step(f);
-    const lane scale = expansion_scale(f), origin = f->now.origin, *x = f->features;
+    const int count = f->chunk_length, channels = f->schedule.channels;
+    const int samples = count + f->parts[KERNEL_PART].ages - 1;
+    const lane scale = expansion_scale(f), origin = f->now.origin, *x = features_of(f, count - 1);
     lane *u = (lane *)f->expanded_features + TILE, *terms = (lane *)f->row_terms + TILE;
-    for (int i = 0; f->feature_step > 0 && i < features; i++)
-        for (int row = 0; row < count; row++) u[i * step + count - 1 - row] = x[row * features + i];
-    x = f->feature_step > 0 ? u : x + TILE;
-    for (int i = 0; i < (features - 1) * step + count; i += LANES)
-        vstore(u + i, expand(vload(x + i), origin, scale));
-    for (int i = 0; i < count; i += LANES) vstore(terms + i, own_terms(f, u + i, step));
+    for (int channel = 0; channel < channels; channel++) {
+        lane *restrict plane = u + (size_t)channel * expanded_plane(f);
+        if (channels == 2)
+            for (int i = 0; i < samples; i++) plane[i] = x[2 * i + channel];
+        else if (channels > 2)
+            for (int i = 0; i < samples; i++) plane[i] = x[i * channels + channel];
+        const lane *from = channels > 1 ? plane : x;
+        for (int i = 0; i < samples; i += LANES) vstore(plane + i, expand(vload(from + i), origin, scale));
+    }
+    for (int i = 0; i < count; i += LANES) vstore(terms + i, own_terms(f, u + i, f->expanded_places, 1));
     f->chunk_expanded = true;
 }
 
@@ -91,20 +95,20 @@ INLINE void add_feature(vlane sum[][TILE], const lane *u, const vlane *centres, 
         UNROLL for (int w = 0; w < width; w++) sum[w][r] = vfma(vsplat(u[-r]), centres[w * stride], sum[w][r]);
 }
 
-INLINE void add_pair(vlane sum[][TILE], const lane *u, ptrdiff_t step, const vlane *centres, ptrdiff_t stride,
+INLINE void add_pair(vlane sum[][TILE], const lane *u, const lane *next, const vlane *centres, ptrdiff_t stride,
                      const int width) {
     UNROLL for (int r = 0; r < TILE; r++)
         UNROLL for (int w = 0; w < width; w++)
-            sum[w][r] = vfma(u[-r] + centres[w * stride + 1], u[step - r] + centres[w * stride], sum[w][r]);
+            sum[w][r] = vfma(u[-r] + centres[w * stride + 1], next[-r] + centres[w * stride], sum[w][r]);
 }
 
 /* Rows of the chunk against `width` vectors of entries. A masked entry's own term is minus infinity. */
 INLINE void evaluate_expanded_vectors(const kaf_filter *f, int first, int count, int v, const int width) {
-    const ptrdiff_t features = f->schedule.features, stride = features + 1, step = expanded_step(f);
+    const ptrdiff_t features = f->schedule.features, stride = features + 1, linear = linear_vectors(f);
     const vlane *centres = expanded_of(f, v), *singles = centres + paired_features(f), *end = centres + features;
     const lane *u = (lane *)f->expanded_features + TILE + f->chunk_length - 1 - first;
     const lane *row_terms = (lane *)f->row_terms + TILE + f->chunk_length - 1 - first, mu0 = f->real.mu0;
-    void *const *kernels = rows_of(f, KERNELS), *const *hits = is_open(f) ? rows_of(f, HITS) : NULL;
+    void *const *kernels = rows_of(f, VALUES), *const *hits = is_open(f) ? rows_of(f, HITS) : NULL;
     vlane terms[WIDEST];
     UNROLL for (int w = 0; w < width; w++)
         terms[w] = vselect(*visible_of(f, v + w), end[w * stride], vsplat((lane)-INFINITY));
@@ -112,15 +116,16 @@ INLINE void evaluate_expanded_vectors(const kaf_filter *f, int first, int count,
         vlane sum[WIDEST][TILE];
         UNROLL for (int r = 0; r < TILE; r++)
             UNROLL for (int w = 0; w < width; w++) sum[w][r] = terms[w] + row_terms[-row - r];
-        const lane *feature = u - row;
+        const lane *x = u - row;
+        const int32_t *place = f->expanded_places;
         const vlane *centre = centres;
-        for (; centre < singles; centre += 3, feature += 3 * step) {
-            add_feature(sum, feature + 2 * step, centre + 2, stride, width);
-            add_pair(sum, feature, step, centre, stride, width);
+        for (; centre < singles; centre += 3, place += 3) {
+            add_feature(sum, x + place[2], centre + 2, stride, width);
+            add_pair(sum, x + place[0], x + place[1], centre, stride, width);
         }
-        for (; centre < end; centre++, feature += step) add_feature(sum, feature, centre, stride, width);
+        for (; centre < end; centre++, place++) add_feature(sum, x + *place, centre, stride, width);
         UNROLL for (int r = 0; r < TILE; r++) {
-            vlane *to = (vlane *)kernels[row + r] + v;
+            vlane *to = (vlane *)kernels[row + r] + linear + v;
             UNROLL for (int w = 0; w < width; w++) to[w] = sum[w][r] = vexp2(sum[w][r]);
         }
         if (!hits) continue;

@@ -12,29 +12,31 @@ INLINE vlane polynomial(const kaf_filter *f, vlane dot) {
 
 INLINE bool has_unit_norm(const kaf_filter *f) { return f->real.kernel <= KAF_FILTER_LAPLACIAN; }
 
-/* The kernel of a point with itself. */
-static lane self_kernel(const kaf_filter *f, const lane *x, int step) {
+/* The kernel of a point with itself. Its features lie at `places` times `step`. */
+static lane self_kernel(const kaf_filter *f, const lane *x, const int32_t *places, int step) {
     if (has_unit_norm(f)) return 1;
     lane dot = 0;
-    for (int i = 0; i < f->schedule.features; i++) dot = fused(x[i * step], x[i * step], dot);
+    for (int i = 0; i < f->schedule.features; i++) dot = fused(x[places[i] * step], x[places[i] * step], dot);
     return polynomial(f, vsplat(dot))[0];
 }
 
 static void describe_entry(kaf_filter *f, int entry) {
     if (can_expand(f)) expand_entry(f, entry);
     if (has_unit_norm(f)) return;
-    const lane norm = sqrt(magnitude(self_kernel(f, (lane *)centres_of(f, entry / LANES) + entry % LANES, LANES)));
+    const lane *centre = (lane *)centres_of(f, entry / LANES) + entry % LANES;
+    const lane norm = sqrt(magnitude(self_kernel(f, centre, f->plain_places, LANES)));
     CENTRE(f, entry, f->schedule.features + 1) = norm > 0 ? 1 / norm : 0;
 }
 
 /* What the tiles of some rows share. It is copied from the filter so that it can stay in registers. */
 typedef struct {
     const lane *x;
+    const int32_t *places;
     ptrdiff_t step; /* from one row's features to the next's */
     const vlane *centres;
     void *const *kernels, *const *hits;
     lane mu0, exponent; /* kernel = 2 ** (exponent * distance) */
-    int count, features;
+    int count, features, linear;
     bool open;
 } tile_rows;
 
@@ -43,7 +45,7 @@ INLINE void sum_features(const tile_rows *rows, int row, const kaf_filter_kernel
                          const int width, vlane sum[][TILE]) {
     for (int i = 0; i < rows->features; i++)
         UNROLL for (int r = 0; r < TILE; r++) {
-            const vlane x = vsplat(rows->x[(row + r) * rows->step + i]);
+            const vlane x = vsplat(rows->x[(row + r) * rows->step + rows->places[i]]);
             UNROLL for (int w = 0; w < width; w++) {
                 const vlane centre = centres[w * (rows->features + CENTRE_EXTRAS) + i], difference = x - centre;
                 if (kernel == KAF_FILTER_RBF) sum[w][r] = vfma(difference, difference, sum[w][r]);
@@ -67,7 +69,7 @@ INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const k
         }
         sum_features(rows, row, kernel, centres, width, sum);
         UNROLL for (int r = 0; r < TILE; r++) {
-            vlane *kernels = (vlane *)rows->kernels[row + r] + v;
+            vlane *kernels = (vlane *)rows->kernels[row + r] + rows->linear + v;
             UNROLL for (int w = 0; w < width; w++) {
                 if (radial) sum[w][r] = vexp2(sum[w][r] * rows->exponent);
                 else sum[w][r] = (vlane)((vmask)polynomial(f, sum[w][r]) & (vmask)centres[w * stride + features]);
@@ -77,7 +79,8 @@ INLINE void evaluate_vectors(const kaf_filter *f, const tile_rows *rows, const k
         if (!rows->open) continue;
         UNROLL for (int r = 0; r < TILE; r++) {
             vector_bits *hits = (vector_bits *)rows->hits[row + r] + v;
-            const lane norm = radial ? 1 : sqrt(magnitude(self_kernel(f, rows->x + (row + r) * rows->step, 1)));
+            const lane *x = rows->x + (row + r) * rows->step;
+            const lane norm = radial ? 1 : sqrt(magnitude(self_kernel(f, x, rows->places, 1)));
             UNROLL for (int w = 0; w < width; w++) {
                 vlane coherence = sum[w][r], threshold = hidden[w] + rows->mu0 * norm;
                 if (!radial) coherence = vabs(coherence) * centres[w * stride + features + 1];
@@ -92,12 +95,13 @@ INLINE void evaluate_with(const kaf_filter *f, const tile_rows *rows, const kaf_
     if (v < end) evaluate_vectors(f, rows, kernel, v, 1);
 }
 
-static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int count, int first_vector, int end_vector) {
+static void evaluate_points(kaf_filter *f, const lane *x, const int32_t *places, ptrdiff_t step, int count,
+                            int first_vector, int end_vector) {
     const lane exponent = -f->real.gamma * M_LOG2E; /* it must not be 0, which times infinity is NaN */
     const tile_rows rows = {
-        .x = x, .step = step, .count = count, .features = f->schedule.features, .open = is_open(f),
-        .centres = f->array[CENTRES], .kernels = rows_of(f, KERNELS), .hits = rows_of(f, HITS),
-        .mu0 = f->real.mu0, .exponent = exponent < -SMALLEST ? exponent : -SMALLEST,
+        .x = x, .places = places, .step = step, .count = count, .features = f->schedule.features, .open = is_open(f),
+        .linear = linear_vectors(f), .centres = f->array[CENTRES], .kernels = rows_of(f, VALUES),
+        .hits = rows_of(f, HITS), .mu0 = f->real.mu0, .exponent = exponent < -SMALLEST ? exponent : -SMALLEST,
     };
     switch (f->real.kernel) {
     case KAF_FILTER_RBF: evaluate_with(f, &rows, KAF_FILTER_RBF, first_vector, end_vector); break;
@@ -106,34 +110,19 @@ static void evaluate_points(kaf_filter *f, const lane *x, ptrdiff_t step, int co
     }
 }
 
-static void evaluate_rbf(kaf_filter *f, int first, int count, int v, int end_vector) {
+static void evaluate(kaf_filter *f, int first, int count, int v, int end_vector) {
+    const bool expanded = can_expand(f) && expansion_pays(f);
     const vector_bits *far = f->array[FAR];
     for (int end; v < end_vector; v = end) {
-        for (end = v + 1; end < end_vector && !far[end] == !far[v];) end++;
-        if (far[v]) evaluate_points(f, features_of(f, first), f->feature_step, count, v, end);
-        else evaluate_expanded(f, first, count, v, end);
+        for (end = expanded ? v + 1 : end_vector; end < end_vector && !far[end] == !far[v];) end++;
+        if (expanded && !far[v]) evaluate_expanded(f, first, count, v, end);
+        else evaluate_points(f, features_of(f, first), f->places, -f->schedule.channels, count, v, end);
     }
 }
 
-/* LMS is the same filter with the features in place of the kernels. */
-static void copy_features(kaf_filter *f, int first, int count) {
-    void *const *kernels = rows_of(f, KERNELS);
-    const int last = vectors_of(f) - 1, step = f->feature_step;
-    const vmask visible = *visible_of(f, last);
-    const lane *x = features_of(f, first);
-    for (int r = 0; r < count; r++, x += step) {
-        vlane *to = kernels[r];
-        _Pragma("GCC unroll 4") for (int v = 0; v < last; v++) to[v] = vload(x + v * LANES);
-        to[last] = (vlane)((vmask)vload(x + last * LANES) & visible);
-    }
-}
-
-static void evaluate(kaf_filter *f, int first, int count, int first_vector, int end_vector) {
-    if (is_linear(f)) copy_features(f, first, count);
-    else if (can_expand(f) && expansion_pays(f)) evaluate_rbf(f, first, count, first_vector, end_vector);
-    else evaluate_points(f, features_of(f, first), f->feature_step, count, first_vector, end_vector);
-}
-
+/* The linear slots enter coarse terms as they are. */
 static void round_kernels(kaf_filter *f, int first, int count) {
     round_to_levels(f, first, count, 1, (level)1 / (1 << f->coarse.fraction));
+    for (int r = first; r < first + count; r++)
+        for (int v = 0; v < linear_vectors(f); v++) ((vlane *)rows_of(f, LEVELS)[r])[v] = ((vlane *)values_of(f, r))[v];
 }

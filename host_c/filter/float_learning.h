@@ -13,7 +13,7 @@ typedef number tile_numbers __attribute__((vector_size(TILE * sizeof(number)), a
 
 /* What learning takes from the filter, copied so that it can stay in registers. */
 typedef struct {
-    void *const *kernels;
+    void *const *values;
     int vectors, delay;
     number eta, eps;
     bool normalised;
@@ -21,7 +21,7 @@ typedef struct {
 
 /* For TILE rows: sums[0] gets their gains, and sums[lag] their products with the row that far back. */
 INLINE void summarise(const learning *with, int r, const bool plain, level (*sums)[GROUP]) {
-    void *const *rows = with->kernels + r;
+    void *const *rows = with->values + r;
     if (plain || with->delay <= LOOKAHEAD) lagged_products(rows, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
     else lagged_products(rows, with->vectors, 0, 1, &sums[0][r]);
     tile_numbers *gains = (tile_numbers *)&sums[0][r];
@@ -34,74 +34,100 @@ INLINE void summarise(const learning *with, int r, const bool plain, level (*sum
     *(tile_numbers *)&sums[LOOKAHEAD][r] += norm * 0;
 }
 
-/* Adds the update that is due to the weights, and returns their product with the row's kernels. */
-INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, number step, const vlane *kernels) {
-    vlane even = (weights[0] = vfma(vsplat(step), due[0], weights[0])) * kernels[0];
+/* Adds the update that is due to the weights, and returns their product with the row's values. */
+INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, number step, const vlane *values) {
+    vlane even = (weights[0] = vfma(vsplat(step), due[0], weights[0])) * values[0];
     if (vectors < 2) return vsum(even);
-    vlane odd = (weights[1] = vfma(vsplat(step), due[1], weights[1])) * kernels[1];
+    vlane odd = (weights[1] = vfma(vsplat(step), due[1], weights[1])) * values[1];
     int v = 2;
     for (; v + 1 < vectors; v += 2) {
-        even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), kernels[v], even);
-        odd = vfma(weights[v + 1] = vfma(vsplat(step), due[v + 1], weights[v + 1]), kernels[v + 1], odd);
+        even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), values[v], even);
+        odd = vfma(weights[v + 1] = vfma(vsplat(step), due[v + 1], weights[v + 1]), values[v + 1], odd);
     }
-    if (v < vectors) even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), kernels[v], even);
+    if (v < vectors) even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), values[v], even);
     return vsum(even + odd);
 }
 
-/* `plain` is a weight delay of 1. If `held` is not 0, it is the number of vectors, and they stay in registers. */
-INLINE void learn_with(kaf_filter *f, int first, int count, const bool plain, const int held) {
-    const learning with = {rows_of(f, KERNELS), held ? held : vectors_of(f), f->schedule.weight_delay,
+/* The target that the slicer gives a prediction. Both count from `base`. */
+INLINE number decision(const kaf_filter *f, number prediction, double base) {
+    const double unit = f->real.level_unit, top = f->schedule.levels - 1;
+    const double odd = 2 * floor((base + prediction) * (0.5 / unit)) + 1;
+    return (odd > top ? top : odd < -top ? -top : odd) * unit - base;
+}
+
+/* `plain` is a weight delay of 1, with targets. If `held` is not 0, it is the number of vectors in a row, and the
+   weights stay in registers. */
+INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, const bool plain, const int held) {
+    const learning with = {rows_of(f, VALUES), held ? held : slot_vectors(f), f->schedule.weight_delay,
                            f->real.eta, f->real.eps, f->real.method != KAF_FILTER_LMS};
-    const number *targets = (number *)f->targets + first, clip = f->real.clip;
     const int depth = plain ? LOOKAHEAD + 1 : f->depth, reach = plain ? 0 : reach_of(f);
-    const size_t row = f->now.row, wrap = f->slots - 1;
+    const bool deciding = !plain && f->deciding;
+    const size_t row = f->now.row, wrap = f->ring_rows - 1;
     update *updates = f->array[UPDATES];
-    number *predictions = (number *)f->predictions + first, history[MAX_TERMS + GROUP], *steps = history + MAX_TERMS;
-    level sums[LOOKAHEAD + 1][GROUP], products[MAX_TERMS + LAGS][GROUP];
-    vlane registers[MAX_HELD], *weights = held ? registers : f->array[WEIGHTS];
-    UNROLL for (int v = 0; v < held; v++) registers[v] = ((vlane *)f->array[WEIGHTS])[v];
+    number *targets = (number *)f->targets + first * outputs, *predictions = (number *)f->predictions + first * outputs;
+    level sums[LOOKAHEAD + 1][GROUP], products[KAF_MAX_TERMS + LAGS][GROUP];
     if (reach) {
         if (f->coarse.count) round_kernels(f, 0, count);
         term_products(f, count, products);
-        for (int i = 1; i <= reach; i++) steps[-i] = updates[(row - i) & wrap].step;
     }
 
-    number recent[LOOKAHEAD + 1]; /* steps, newest first */
-    UNROLL for (int i = 0; i <= LOOKAHEAD; i++) recent[i] = updates[(row - 1 - i) & wrap].step;
+    vlane registers[KAF_MAX_OUTPUTS][MAX_HELD], *weights[KAF_MAX_OUTPUTS];
+    number clips[KAF_MAX_OUTPUTS], recent[KAF_MAX_OUTPUTS][LOOKAHEAD + 1]; /* steps, newest first */
+    number history[KAF_MAX_OUTPUTS][KAF_MAX_TERMS + GROUP];                /* and oldest first */
+    UNROLL for (int o = 0; o < outputs; o++) {
+        weights[o] = (vlane *)numbers_of(f, WEIGHTS, o), clips[o] = f->real.clips[o];
+        UNROLL for (int v = 0; v < held; v++) registers[o][v] = weights[o][v];
+        UNROLL for (int i = 0; i <= LOOKAHEAD; i++) recent[o][i] = updates[(row - 1 - i) & wrap].steps[o];
+        for (int i = 1; i <= reach; i++) history[o][KAF_MAX_TERMS - i] = updates[(row - i) & wrap].steps[o];
+    }
+
     summarise(&with, 0, plain, sums);
     for (int r = 0; r < count; r++) {
         /* The next tile's sums fill the time in which this one's rows wait for each other. */
         if (r % TILE == 0 && r + TILE < count) summarise(&with, r + TILE, plain, sums);
-        const number due = plain ? recent[LOOKAHEAD] : updates[(row + r - depth) & wrap].step;
-        number missing = sums[LOOKAHEAD][r] * recent[LOOKAHEAD - 1];
-        UNROLL for (int i = LOOKAHEAD - 1; i > 0; i--) missing = fused(sums[i][r], recent[i - 1], missing);
-        const number lagging = update_and_weigh(weights, with.vectors, with.kernels[r - depth], due, with.kernels[r]);
-        number prediction = lagging + missing, error = (targets[r] - missing) - lagging;
-        if (__builtin_expect(magnitude(error) > clip, 0)) error = error > 0 ? clip : -clip;
-        if (reach) {
-            number correction = 0;
-            for (int i = reach - 1; i > 0; i--) correction += products[i][r] * steps[r - 1 - i];
-            correction = fused(products[0][r], recent[0], correction);
-            prediction += correction, error -= correction;
-        }
-        predictions[r] = prediction;
-        UNROLL for (int i = LOOKAHEAD; i > 0; i--) recent[i] = recent[i - 1];
         update *latest = &updates[(row + r) & wrap];
-        latest->step = recent[0] = sums[0][r] * error;
-        if (!plain) latest->error = error, latest->gain = sums[0][r], steps[r] = recent[0];
+        const vlane *values = with.values[r], *due_values = with.values[r - depth];
+        UNROLL for (int o = 0; o < outputs; o++) {
+            const number due = plain ? recent[o][LOOKAHEAD] : updates[(row + r - depth) & wrap].steps[o];
+            number missing = sums[LOOKAHEAD][r] * recent[o][LOOKAHEAD - 1], *steps = history[o] + KAF_MAX_TERMS;
+            UNROLL for (int i = LOOKAHEAD - 1; i > 0; i--) missing = fused(sums[i][r], recent[o][i - 1], missing);
+            const number lagging =
+                update_and_weigh(held ? registers[o] : weights[o], with.vectors, due_values, due, values);
+            const int at = r * outputs + o;
+            number prediction = lagging + missing;
+            if (deciding) targets[at] = decision(f, prediction, ((double *)f->bases)[first * outputs + at]);
+            number error = (targets[at] - missing) - lagging;
+            if (__builtin_expect(magnitude(error) > clips[o], 0)) error = error > 0 ? clips[o] : -clips[o];
+            if (reach) {
+                number correction = 0;
+                for (int i = reach - 1; i > 0; i--) correction += products[i][r] * steps[r - 1 - i];
+                correction = fused(products[0][r], recent[o][0], correction);
+                prediction += correction, error -= correction;
+            }
+            predictions[at] = prediction;
+            UNROLL for (int i = LOOKAHEAD; i > 0; i--) recent[o][i] = recent[o][i - 1];
+            latest->steps[o] = recent[o][0] = sums[0][r] * error;
+            if (!plain) latest->errors[o] = error, latest->gain = sums[0][r], steps[r] = recent[o][0];
+        }
     }
-    UNROLL for (int v = 0; v < held; v++) ((vlane *)f->array[WEIGHTS])[v] = registers[v];
+    UNROLL for (int o = 0; o < outputs; o++)
+        UNROLL for (int v = 0; v < held; v++) weights[o][v] = registers[o][v];
+}
+
+INLINE void learn_outputs(kaf_filter *f, int first, int count, const int outputs) {
+    switch (f->schedule.weight_delay > 1 || f->deciding ? -1 : slot_vectors(f)) {
+    case -1: learn_with(f, first, count, outputs, false, 0); break;
+    case 1: learn_with(f, first, count, outputs, true, 1); break;
+    case 2: learn_with(f, first, count, outputs, true, 2); break;
+    case 3: learn_with(f, first, count, outputs, true, 3); break;
+    case MAX_HELD: learn_with(f, first, count, outputs, true, MAX_HELD); break;
+    default: learn_with(f, first, count, outputs, true, 0);
+    }
 }
 
 static int learn(kaf_filter *f, int first, int count) {
-    switch (f->schedule.weight_delay > 1 ? -1 : vectors_of(f)) {
-    case -1: learn_with(f, first, count, false, 0); break;
-    case 1: learn_with(f, first, count, true, 1); break;
-    case 2: learn_with(f, first, count, true, 2); break;
-    case 3: learn_with(f, first, count, true, 3); break;
-    case MAX_HELD: learn_with(f, first, count, true, MAX_HELD); break;
-    default: learn_with(f, first, count, true, 0);
-    }
+    if (f->schedule.outputs == 1) learn_outputs(f, first, count, 1);
+    else learn_outputs(f, first, count, 2);
     return count;
 }
 
@@ -112,18 +138,24 @@ INLINE void add_products(vlane *sum, const vlane *const *rows, const number *wit
 }
 
 static int predict(kaf_filter *f, int first, int end) {
-    const number *weights = settled_weights(f);
-    const int vectors = vectors_of(f);
+    const int vectors = slot_vectors(f), outputs = f->schedule.outputs;
+    const number *weights[KAF_MAX_OUTPUTS];
+    for (int o = 0; o < outputs; o++) weights[o] = delayed_weights(f, o, 1);
     for (int i = first; i < end; i += f->group_rows) {
         const int count = smaller(f->group_rows, end - i);
-        evaluate(f, i, count, 0, vectors);
-        void *const *kernels = rows_of(f, KERNELS);
+        evaluate_slots(f, i, count);
+        void *const *values = rows_of(f, VALUES);
         for (int r = 0; r < count; r += TILE) {
             const vlane *rows[TILE];
-            UNROLL for (int n = 0; n < TILE; n++) rows[n] = kernels[r + n];
-            vlane sum[TILE] = {0};
-            add_products(sum, rows, weights, 0, vectors);
-            vsum4((number *)f->predictions + i + r, sum);
+            UNROLL for (int n = 0; n < TILE; n++) rows[n] = values[r + n];
+            number *predictions = (number *)f->predictions + (i + r) * outputs, sums[KAF_MAX_OUTPUTS][TILE];
+            for (int o = 0; o < outputs; o++) {
+                vlane sum[TILE] = {0};
+                add_products(sum, rows, weights[o], 0, vectors);
+                vsum4(outputs == 1 ? predictions : sums[o], sum);
+            }
+            UNROLL for (int n = 0; n < TILE * KAF_MAX_OUTPUTS; n++)
+                if (outputs > 1) predictions[n] = sums[n % KAF_MAX_OUTPUTS][n / KAF_MAX_OUTPUTS];
         }
     }
     return end;

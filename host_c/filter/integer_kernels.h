@@ -17,11 +17,11 @@ static bool has_narrow_distances(const kaf_filter *f) {
 INLINE void narrow_distances(const kaf_filter *f, const lane *x, const vlane *centres, vlane *distances) {
     const int features = f->schedule.features, shift = square_shift(&f->format);
     const lane top = top_of(difference_bits(&f->format)), half = 1 << shift >> 1;
-    const ptrdiff_t step = f->feature_step;
+    const ptrdiff_t step = -f->schedule.channels;
     vlane sum[TILE] = {0};
     for (int i = 0; i < features; i++)
         UNROLL for (int r = 0; r < TILE; r++) {
-            const vlane difference = vmax(vmin(x[r * step + i] - centres[i], vsplat(top)), vsplat(~top));
+            const vlane difference = vmax(vmin(x[r * step + f->places[i]] - centres[i], vsplat(top)), vsplat(~top));
             sum[r] += (difference * difference + half) >> shift;
         }
     UNROLL for (int r = 0; r < TILE; r++)
@@ -34,7 +34,7 @@ static __attribute__((noinline)) vlane wide_distances(const kaf_filter *f, const
     int64_t sum[LANES] = {0};
     for (int i = 0; i < f->schedule.features; i++)
         for (int j = 0; j < LANES; j++) {
-            const int64_t difference = saturated((int64_t)x[i] - ((const lane *)centres)[i * LANES + j], bits);
+            const int64_t difference = saturated((int64_t)x[f->places[i]] - ((const lane *)centres)[i * LANES + j], bits);
             sum[j] += rounded(difference * difference, square);
         }
     vlane distances = {0};
@@ -47,7 +47,7 @@ static void evaluate(kaf_filter *f, int first, int count, int first_vector, int 
     if (f->format.word_bits) return paper_evaluate(f, first, count, first_vector, end_vector);
     const int shift = f->format.distance_bits - f->format.exponential_bits;
     const lane last_place = 1 << f->format.exponential_bits, half = 1 << shift >> 1, mu0 = f->codes.mu0;
-    void *const *kernels = rows_of(f, KERNELS), *const *hits = rows_of(f, HITS);
+    void *const *kernels = rows_of(f, VALUES), *const *hits = rows_of(f, HITS);
     const bool narrow = has_narrow_distances(f), open = is_open(f);
     for (int v = first_vector; v < end_vector; v++) {
         const vlane *centres = centres_of(f, v);
@@ -58,7 +58,7 @@ static void evaluate(kaf_filter *f, int first, int count, int first_vector, int 
             UNROLL for (int r = 0; r < TILE; r++) {
                 if (!narrow) distances[r] = wide_distances(f, features_of(f, first + row + r), centres);
                 const vlane place = vmin(((distances[r] + half) >> shift) + 1, vsplat(last_place));
-                ((vlane *)kernels[row + r])[v] = place & visible;
+                ((vlane *)kernels[row + r])[linear_vectors(f) + v] = place & visible;
                 if (open) ((vector_bits *)hits[row + r])[v] = vbits_i32((distances[r] <= mu0) & visible);
             }
         }

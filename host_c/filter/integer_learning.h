@@ -35,7 +35,7 @@ static int64_t exact_term(const kaf_filter *f, int64_t gain, const lane *newer, 
     const kaf_core_format *format = &f->format;
     const int shift = format->gain_fraction + 2 * format->kernel_fraction - format->term_fraction;
     int64_t product = 0;
-    for (int j = 0; j < vectors_of(f) * LANES; j++) product += (int64_t)newer[j] * older[j];
+    for (int j = 0; j < entry_vectors(f) * LANES; j++) product += (int64_t)newer[j] * older[j];
     const int64_t high = gain * (product >> LOW), low = gain * (product & ((1 << LOW) - 1));
     if (shift > LOW) return rounded(high + (low >> LOW), rounding_by(shift - LOW));
     return rounded((capped(high, 32) << LOW) + low, rounding_by(shift));
@@ -54,7 +54,7 @@ static void find_terms(kaf_filter *f, int count, const number *gains, number (*t
         return;
     }
     const rounding to_term = rounding_by(format->gain_fraction + 2 * f->coarse.fraction - format->term_fraction);
-    level products[MAX_TERMS + LAGS][GROUP];
+    level products[KAF_MAX_TERMS + LAGS][GROUP];
     round_kernels(f, 0, count);
     term_products(f, count, products);
     for (int i = 0; i < reach; i++)
@@ -69,17 +69,17 @@ static int learn(kaf_filter *f, int first, int count) {
     const number *targets = (number *)f->targets + first, clip = f->codes.clip;
     const int reach = reach_of(f), depth = f->depth, size = f->now.size;
     const int64_t row = f->now.row;
-    void *const *kernels = rows_of(f, KERNELS);
-    number *predictions = (number *)f->predictions + first, terms[MAX_TERMS][GROUP];
-    number history[2][MAX_TERMS + GROUP + TILE], *gains = history[0] + MAX_TERMS, *errors = history[1] + MAX_TERMS;
-    for (int i = 1; i <= reach; i++) gains[-i] = update_of(f, row - i)->gain, errors[-i] = update_of(f, row - i)->error;
+    void *const *kernels = rows_of(f, VALUES);
+    number *predictions = (number *)f->predictions + first, terms[KAF_MAX_TERMS][GROUP];
+    number history[2][KAF_MAX_TERMS + GROUP + TILE], *gains = history[0] + KAF_MAX_TERMS, *errors = history[1] + KAF_MAX_TERMS;
+    for (int i = 1; i <= reach; i++) gains[-i] = update_of(f, row - i)->gain, errors[-i] = update_of(f, row - i)->errors[0];
     for (int r = 0; r < count; r++) gains[r] = gain_of(f, look_up(f, r));
     for (int r = count; r < count + TILE; r++) gains[r] = 0;
     if (reach) find_terms(f, count, gains, terms);
 
     for (int r = 0; r < count; r++) {
         number plain, correction = 0;
-        const number due = update_of(f, row + r - depth)->step;
+        const number due = update_of(f, row + r - depth)->steps[0];
         if (!update_and_weigh(&format, f->array[WEIGHTS], size, kernels[r - depth], due, kernels[r], &plain, false))
             return r;
         for (int i = reach - 1; i >= 0; i--) correction += terms[i][r] * errors[r - 1 - i];
@@ -88,7 +88,7 @@ static int learn(kaf_filter *f, int first, int count) {
         const number error = errors[r] = (miss > clip ? clip : miss < -clip ? -clip : miss) - correction;
         if (saturated(error, format.error_bits) != error) return r;
         const number step = saturated(rounded(gains[r] * error, to_step), format.step_bits);
-        *update_of(f, row + r) = (update){error, gains[r], step};
+        *update_of(f, row + r) = (update){gains[r], {error}, {step}};
         predictions[r] = plain + correction;
     }
     return count;
@@ -96,13 +96,13 @@ static int learn(kaf_filter *f, int first, int count) {
 
 static int predict(kaf_filter *f, int first, int end) {
     if (f->format.word_bits) return paper_predict(f, first, end);
-    const number due = update_of(f, f->now.row - f->depth)->step;
+    vi64 *weights = (vi64 *)delayed_weights(f, 0, 1);
     for (int i = first; i < end; i += f->group_rows) {
         const int count = smaller(f->group_rows, end - i);
-        evaluate(f, i, count, 0, vectors_of(f));
+        evaluate(f, i, count, 0, entry_vectors(f));
         for (int r = 0; r < count; r++) look_up(f, r);
         for (int r = 0; r < count; r++)
-            if (!update_and_weigh(&f->format, f->array[WEIGHTS], f->now.size, kernels_of(f, -f->depth), due,
+            if (!update_and_weigh(&f->format, weights, f->now.size, kernels_of(f, r), 0,
                                   kernels_of(f, r), (number *)f->predictions + i + r, true))
                 return i + r;
     }

@@ -26,7 +26,7 @@ INLINE lane paper_kernel(const kaf_filter *f, const lane *x, int entry) {
     const int bits = format->kernel_fraction + EXPONENT_BITS;
     int64_t distance = 0;
     for (int i = 0; i < f->schedule.features; i++) {
-        const int64_t difference = x[i] - CENTRE(f, entry, i);
+        const int64_t difference = x[f->places[i]] - CENTRE(f, entry, i);
         distance += word_product(format, difference, difference);
     }
     if (!is_word(format, distance)) return 0;
@@ -45,12 +45,11 @@ static void paper_evaluate(kaf_filter *f, int first, int count, int first_vector
 
 /* The weights with the update that is due `r` rows on, which may be written over those that the filter has. */
 static const number *paper_update(const kaf_filter *f, int r, number *updated) {
-    const number *weights = f->array[WEIGHTS], step = update_of(f, f->now.row + r - f->depth)->step;
+    const number *weights = f->array[WEIGHTS], step = update_of(f, f->now.row + r - f->depth)->steps[0];
     const lane *due = kernels_of(f, r - f->depth);
     for (int j = 0; j < f->now.size; j++) updated[j] = weights[j] + word_product(&f->format, step, due[j]);
     return updated;
 }
-#define SETTLED_WEIGHTS(f) (f->format.word_bits ? paper_update(f, 0, f->array[SCRATCH]) : settled_weights(f))
 
 /* False if a weight or the sum overflows. */
 INLINE bool paper_weigh(const kaf_filter *f, const number *weights, const lane *kernels, number *sum) {
@@ -84,16 +83,16 @@ static int paper_learn(kaf_filter *f, int first, int count) {
         const number scaled = to_word(format, word_product(format, error, f->codes.eta), &wrapped);
         const number step = to_word(format, word_product(format, scaled, reciprocal), &wrapped);
         if (wrapped && !format->rounding) return r;
-        *update_of(f, f->now.row + r) = (update){.step = step};
+        *update_of(f, f->now.row + r) = (update){.steps = {step}};
     }
     return count;
 }
 
 static int paper_predict(kaf_filter *f, int first, int end) {
-    paper_update(f, 0, f->array[SCRATCH]);
+    const number *weights = delayed_weights(f, 0, 1);
     for (int i = first; i < end; i++) {
-        paper_evaluate(f, i, 1, 0, vectors_of(f));
-        if (!paper_weigh(f, f->array[SCRATCH], kernels_of(f, 0), (number *)f->predictions + i)) return i;
+        paper_evaluate(f, i, 1, 0, entry_vectors(f));
+        if (!paper_weigh(f, weights, kernels_of(f, 0), (number *)f->predictions + i)) return i;
     }
     return end;
 }

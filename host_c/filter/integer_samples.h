@@ -23,19 +23,20 @@ INLINE int64_t to_raw(double scaled, double largest, int64_t *fault) {
     return copysign(size < largest ? size : largest, scaled);
 }
 
-/* Converts `count` samples that lie `step` apart, less the offset or less the sample before. */
+/* Converts `count` samples from `first` backwards, less the offset or less the sample before. */
 INLINE int64_t to_features(const kaf_filter *f, const void *x, const kaf_sample_type type, int64_t first,
-                           const int step, const bool differences, int count, lane *restrict to) {
+                           const bool differences, int count, lane *restrict to) {
     const kaf_core_format *format = &f->format;
     const double scale = power_of_two(-f->codes.input_exponent), largest = top_of(format->raw_bits);
     const int bits = format->feature_bits, difference_bits = bits + format->gamma_shift - format->gamma_bits + 2;
     const int64_t offset = f->codes.input_offset, gamma = format->word_bits ? 1 << format->gamma_shift : f->codes.gamma;
     const int64_t tolerated = f->codes.saturate_inputs ? OUT_OF_RANGE : IN_RANGE;
     const rounding scaled = rounding_by(format->gamma_shift);
+    const int channels = f->schedule.channels;
     int64_t worst = 0;
     for (int i = 0; i < count; i++) {
-        int64_t fault = 0, difference = to_raw(sample_at(x, type, first + i * step) * scale, largest, &fault);
-        difference -= differences ? to_raw(sample_at(x, type, first + i * step - 1) * scale, largest, &fault) : offset;
+        int64_t fault = 0, difference = to_raw(sample_at(x, type, first - i) * scale, largest, &fault);
+        difference -= differences ? to_raw(sample_at(x, type, first - i - channels) * scale, largest, &fault) : offset;
         const int64_t whole = rounded(saturated(difference, difference_bits) * gamma, scaled);
         fault |= saturated(whole, bits) != whole;
         to[i] = fault > tolerated ? UNUSABLE : saturated(whole, bits);
@@ -46,21 +47,20 @@ INLINE int64_t to_features(const kaf_filter *f, const void *x, const kaf_sample_
 
 INLINE bool prepare(kaf_filter *f, const kaf_rows *rows, const kaf_sample_type type, int64_t start, int count) {
     const void *x = rows->x, *y = rows->y;
-    const int features = f->schedule.features, taps = count + features - 1, bits = f->format.target_bits;
-    const int64_t first = newest_of(f, rows, start), last = first + count - 1;
-    lane *to = (lane *)features_of(f, rows->history < 0 ? 0 : count - 1);
-    int64_t unusable = rows->history < 0                ? to_features(f, x, type, first, 1, false, count * features, to)
-                       : f->schedule.difference_inputs ? to_features(f, x, type, last, -1, true, taps, to)
-                                                       : to_features(f, x, type, last, -1, false, taps, to);
+    const int channels = f->schedule.channels, bits = f->format.target_bits;
+    const int values = (count + f->parts[KERNEL_PART].ages - 1) * channels;
+    const int64_t first = newest_of(f, rows, start), last = first + count * channels - 1;
+    lane *to = part_row(f, KERNEL_PART, count - 1);
+    int64_t unusable = f->parts[KERNEL_PART].differences ? to_features(f, x, type, last, true, values, to)
+                                                         : to_features(f, x, type, last, false, values, to);
 
     const double scale = power_of_two(-f->codes.target_exponent), largest = top_of(f->format.raw_bits);
     const int64_t tolerated = f->codes.saturate_targets ? OUT_OF_RANGE : IN_RANGE, offset = f->codes.target_offset;
-    const int64_t step = rows->history < 0 ? features : 1;
     number *restrict bases = f->bases, *restrict targets = f->targets, faults[CHUNK];
     for (int i = 0; i < count; i++) bases[i] = offset, targets[i] = faults[i] = 0;
     if (f->schedule.difference_target)
         for (int i = 0; i < count; i++)
-            bases[i] = to_raw(sample_at(x, type, first + i * step) * scale, largest, &faults[i]);
+            bases[i] = to_raw(sample_at(x, type, first + i * channels) * scale, largest, &faults[i]);
     for (int i = 0; y && i < count; i++)
         targets[i] = to_raw(sample_at(y, type, start + i) * scale, largest, &faults[i]) - bases[i];
     for (int i = 0; i < count; i++) {
@@ -81,3 +81,5 @@ static int finish(kaf_filter *f, const kaf_rows *rows, int64_t start, int first,
     }
     return end;
 }
+
+static void follow_carrier(kaf_filter *f, int first, int end, bool gap) { (void)f, (void)first, (void)end, (void)gap; }

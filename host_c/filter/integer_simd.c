@@ -8,6 +8,10 @@ typedef float level;
 typedef vi32 vlane, vmask;
 typedef vf32 vlevel;
 enum { LANES = LANES_32 };
+#define LANE_INDICES vlanes_i32()
+#define WEIGHT_CHANGE(f, step, value) \
+    ((f)->format.word_bits ? word_product(&(f)->format, step, value) : (step) * (value))
+#define BIAS(f) 0
 #define LEARN_SPAN(f) learn_span
 
 /* Dropping `shift` low bits, half up. A shift below zero is an exact shift to the left. */
@@ -34,6 +38,9 @@ INLINE int64_t saturated(int64_t value, int bits) {
 
 /* The same for unsigned bits. */
 INLINE int64_t capped(int64_t value, int bits) { return value < top_of(bits + 1) ? value : top_of(bits + 1); }
+
+#include "filter.h"
+INLINE int64_t word_product(const kaf_core_format *, int64_t, int64_t);
 
 #include "layout.h"
 #include "dictionary.h"

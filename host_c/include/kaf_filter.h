@@ -1,26 +1,30 @@
-/* Adaptive filters. Include kaf.h. The fields mean what their namesakes in pynq_kaf/filters/engine.py and
-   pynq_kaf/cores/filter.py mean. A filter copies all that it is given, and serves one thread at a time. */
+/* Adaptive filters. Include kaf.h. The fields mean what their namesakes in pynq_kaf/filters/engines/protocol.py
+   and pynq_kaf/cores/filter.py mean. A filter copies all that it is given, and serves one thread at a time. */
 
 typedef struct kaf_filter kaf_filter;
 
 typedef enum { KAF_SAMPLE_FLOAT32, KAF_SAMPLE_FLOAT64, KAF_SAMPLE_INT16 } kaf_sample_type;
-typedef enum { KAF_FILTER_KNLMS, KAF_FILTER_LMS, KAF_FILTER_NLMS, KAF_FILTER_KRLS } kaf_filter_method;
+typedef enum { KAF_FILTER_KNLMS, KAF_FILTER_LMS, KAF_FILTER_KRLS, KAF_FILTER_KRLS_T } kaf_filter_method;
 typedef enum { KAF_FILTER_RBF, KAF_FILTER_LAPLACIAN, KAF_FILTER_POLY, KAF_FILTER_LINEAR } kaf_filter_kernel;
 typedef enum {
     KAF_HALT_NONE,
-    KAF_HALT_NOT_FINITE,
     KAF_HALT_INPUT_RANGE,
     KAF_HALT_TARGET_RANGE,
     KAF_HALT_OVERFLOW, /* leaves the state unusable until a rollback or a load */
     KAF_HALT_MEMORY
 } kaf_halt;
-enum { KAF_MAX_COARSE_LEVELS = 8 };
+enum { KAF_MAX_OUTPUTS = 2, KAF_MAX_TERMS = 64, KAF_MAX_COARSE_LEVELS = 8, KAF_PHASE_DELAY = 64 };
 
-/* The features, both delays and the guard are at least 1. A max_size of 0 is no limit. */
+/* The first six are at least 1. A max_size of 0 is no limit. Both kinds of KRLS need features, and take no linear
+   taps, bias or levels. */
 typedef struct {
-    int32_t features, max_size, dictionary_delay, weight_delay, guard;
+    int32_t channels, outputs, taps, dictionary_delay, weight_delay, guard;
+    int32_t features, max_size, levels;
+    const int32_t *positions; /* one for each feature, or NULL for the newest ones */
     uint64_t terms;
-    _Bool replace, difference_inputs, difference_target, skip_gaps;
+    _Bool linear, bias; /* whether there are such slots */
+    _Bool linear_differences, kernel_differences, difference_target;
+    _Bool replace, closed; /* a closed dictionary admits nothing */
 } kaf_schedule;
 
 /* The values, in rising order and in units of 2 ** -fraction, to which coarse terms round a kernel. */
@@ -32,9 +36,10 @@ typedef struct {
     kaf_filter_method method;
     kaf_filter_kernel kernel;
     int32_t degree;
-    double gamma, coef0, eta, eps, mu0, nu, clip, target_offset;
-    const kaf_coarse_levels *coarse;          /* NULL for exact terms */
-    const double *input_offset, *input_scale; /* one for each feature, or NULL */
+    double gamma, coef0, eta, eps, mu0, nu, forgetting, bias, level_unit;
+    double target_offsets[KAF_MAX_OUTPUTS], spreads[KAF_MAX_OUTPUTS], clips[KAF_MAX_OUTPUTS]; /* 0 is no clip */
+    const double *offsets, *linear_scales, *kernel_scales; /* for each channel, or NULL for zeros and ones */
+    const kaf_coarse_levels *coarse;                       /* NULL for exact terms */
 } kaf_float_settings;
 
 typedef struct {
@@ -60,16 +65,21 @@ typedef struct {
     kaf_halt halt;
 } kaf_outcome;
 
-/* The `void` arrays hold double, or int64_t for a core. There are weight_delay - 1 pending updates. LMS has a
-   size of 0, and one weight for each feature. KRLS alone has the last four arrays, with `queued` rows in two. */
+/* The `void` arrays hold double, or int64_t for a core. There are weight_delay - 1 pending updates.
+
+   `lookahead` holds what rounding has lost from the weights of a floating-point filter. With it, a filter goes on
+   with the same bits. A load ignores one that does not belong to the weights.
+
+   Only the two kinds of KRLS have the last five arrays. `projection` is KRLS's matrix P or KRLS-T's covariance,
+   and `means`, of outputs by size, is KRLS-T's alone. The `queued` rows that wait to be learned come oldest first. */
 typedef struct {
-    int32_t size, pointer, phase, guard_left, queued;
-    int64_t replacements;
-    double peak;
-    void *centres, *weights, *kernels, *errors, *gains, *steps;
+    int32_t size, pointer, sweep, guard_left, queued;
+    int64_t replacements, lookahead_length;
+    double peak, frequency;
+    void *centres, *weights, *slot_values, *errors, *gains, *steps, *phases;
     int64_t *waits;
     _Bool *used;
-    double *inverse, *projection, *queued_inputs, *queued_targets;
+    double *lookahead, *inverse, *projection, *means, *queued_inputs, *queued_targets;
 } kaf_filter_state;
 
 /* Both return NULL without memory. `precision` is a float type. KRLS takes float64 whatever it says, and so
@@ -78,15 +88,18 @@ kaf_filter *kaf_filter_new_float(const kaf_schedule *, const kaf_float_settings 
 kaf_filter *kaf_filter_new_core(const kaf_schedule *, const kaf_core_settings *, const kaf_core_format *);
 void kaf_filter_free(kaf_filter *);
 
-/* These keep the state. The method, the features and the weight delay cannot change. */
-void kaf_filter_configure_float(kaf_filter *, const kaf_schedule *, const kaf_float_settings *);
-void kaf_filter_configure_core(kaf_filter *, const kaf_schedule *, const kaf_core_settings *);
+/* Keeps the state. */
+void kaf_filter_configure_core(kaf_filter *, const kaf_core_settings *);
 
-/* Writes a-priori predictions to out[0 .. done). With `history` below 0, x is a matrix of `length` rows. Otherwise
-   it is a signal of history + length samples, and history is at least features - 1, or features with
-   difference_inputs. y has x's type, and a NULL y freezes learning. */
+/* Writes a-priori predictions for rows 0 to `done`. x is history + length samples by channels, and history is at
+   least taps - 1. y and out are length by outputs, and y has x's type. A row that is not finite predicts NaN and is
+   skipped. With a NULL y, the filter learns from its decisions if it has levels, and is frozen otherwise. */
 kaf_outcome kaf_filter_run(kaf_filter *, const void *x, const void *y, kaf_sample_type type, int64_t length,
                            int64_t history, void *out, kaf_sample_type out_type);
+
+/* Writes the value in each slot of a floating-point filter, length by slots, and changes nothing. */
+kaf_outcome kaf_filter_slot_values(kaf_filter *, const void *x, kaf_sample_type type, int64_t length, int64_t history,
+                                   double *out);
 
 /* Sets the state's numbers, and fills its arrays unless `weights` is NULL. */
 void kaf_filter_save(kaf_filter *, kaf_filter_state *);
@@ -96,7 +109,6 @@ _Bool kaf_filter_load(kaf_filter *, const kaf_filter_state *);
 _Bool kaf_filter_mark(kaf_filter *);
 void kaf_filter_rollback(kaf_filter *);
 
-/* Least-squares weights for a matrix x of `rows` by `size`. The ridge grows from `least`, which is above 0, with the
-   noise that the fit leaves (MacKay's evidence rule). Returns 0 without memory. */
-_Bool kaf_ridge_regression(const double *x, const double *y, int64_t rows, int64_t size, double least,
-                           double *weights);
+/* Picks up to `count` of the finite points, which are rows by features: the nearest to their mean, and then each
+   time the farthest from those picked, until only duplicates remain. Returns how many, or -1 without memory. */
+int64_t kaf_farthest_first(const double *points, int64_t rows, int64_t features, int64_t count, int64_t *picked);
