@@ -15,6 +15,7 @@ _EXPORTS = {
     "FilterCore": "cores.filter",
     "SVC": "svm.estimators",
     "SVR": "svm.estimators",
+    "OneClassSVM": "svm.estimators",
     "solve_qp": "svm.qp",
     "SvmCore": "cores.svm",
     "BackendError": "errors",

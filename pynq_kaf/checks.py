@@ -90,16 +90,17 @@ def as_dense(table: Any) -> np.ndarray:
     return np.ascontiguousarray(table, np.float64)
 
 
-def check_finite(values: Any, name: str) -> np.ndarray:
-    """`values`, an array or a sparse matrix, unless one of them is NaN or infinite."""
+def check_finite(values: Any, name: str, allow_nan: bool = False) -> np.ndarray:
+    """`values`, an array or a sparse matrix, unless one of them is infinite or an unwanted NaN."""
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()):
             return values
+    refused = np.isinf if allow_nan else lambda numbers: ~np.isfinite(numbers)
     if isinstance(values, np.ndarray):
-        places = np.argwhere(~np.isfinite(values))
+        places = np.argwhere(refused(values))
     else:
         entries = values.tocoo()
-        places = np.column_stack([entries.row, entries.col])[~np.isfinite(entries.data)]
+        places = np.column_stack([entries.row, entries.col])[refused(entries.data)]
     for place in places[:1]:
         found = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
         raise ValueError(f"{name}[{', '.join(map(str, place))}] is {found}; fill in or leave out such values")

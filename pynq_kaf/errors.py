@@ -49,7 +49,7 @@ class DataConversionWarning(_SharedWithSklearn, UserWarning):
 
 
 class HostFinishWarning(UserWarning):
-    """A core's fit failed the float64 check, and the CPU finished it."""
+    """The CPU finished a core's fit, or decided many of its rows."""
 
 
 def warn(kind: type[Warning], message: str) -> None:

@@ -12,7 +12,7 @@ typedef struct {
 } kaf_svm_kernel;
 
 /* Minimise b'Kb / 2 + linear'b, with lower <= b <= upper and sum(b) unchanged. Variable s stands for sample
-   rows[s]. With a precomputed kernel the samples are the symmetric matrix; with any other, sum(b) is 0. */
+   rows[s]. With a precomputed kernel the samples are the symmetric matrix. */
 typedef struct {
     kaf_svm_kernel kernel;
     const double *samples;

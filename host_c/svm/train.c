@@ -21,6 +21,7 @@ enum {
 
 /* A subset is solved to this share of the present gap. */
 static const double BLOCK_ACCURACY = 0.25, LINEAR_SHRUNK_ACCURACY = 0.1;
+static const double ROUNDED_TOTAL = 1e-6;
 
 static double rounding_error(const svm_trainer *t, svm_extremes e) {
     return 4 * DBL_EPSILON * (t->travel * t->reach + fabs(e.top));
@@ -141,17 +142,27 @@ static svm_extremes solve(svm_trainer *t, svm_set set, double tol) {
     return e;
 }
 
+static svm_samples all_samples(const svm_trainer *t) {
+    return (svm_samples){t->problem.samples, t->problem.rows, t->size};
+}
+
+/* The sum of the coefficients, or exactly 0 if it differs from that only by their rounding. */
+static double coef_total(const svm_trainer *t) {
+    double total = 0, size = 0;
+    for (size_t s = 0; s < t->size; s++) total += t->problem.coef[s], size += fabs(t->problem.coef[s]);
+    return fabs(total) > ROUNDED_TOTAL * size ? total : 0;
+}
+
 static void recompute_descents(svm_trainer *t, svm_set all) {
+    /* Moving a linear kernel's origin to the centre takes total * centre.x from each gradient. */
+    double total = t->space.kernel.kind == KAF_SVM_LINEAR ? coef_total(t) : 0;
+    if (total) ISA_PICK(svm_kernels)->project(&t->space, all_samples(t), t->space.centre, t->sums);
     t->travel = 0;
     for (size_t s = 0; s < t->size; s++) {
-        t->descent[s] = -t->problem.linear[s];
+        t->descent[s] = -t->problem.linear[s] - (total ? total * t->sums[s] : 0);
         t->travel += fabs(t->problem.coef[s]) * sqrt(fabs(t->diagonal[s]));
     }
     propagate(t, all, NULL, all);
-}
-
-static svm_samples all_samples(const svm_trainer *t) {
-    return (svm_samples){t->problem.samples, t->problem.rows, t->size};
 }
 
 /* The mean descent of the free variables. With none, any value between the extremes is optimal. */
@@ -164,7 +175,8 @@ static double find_bias(svm_trainer *t, svm_extremes e) {
 
     double *weights = t->space.centre + t->space.features; /* undo the move of the origin */
     ISA_PICK(svm_kernels)->combine(&t->space, all_samples(t), t->problem.coef, weights);
-    for (size_t k = 0; k < t->space.features; k++) bias -= weights[k] * t->space.centre[k];
+    double total = coef_total(t);
+    for (size_t k = 0; k < t->space.features; k++) bias -= (weights[k] + total * t->space.centre[k]) * t->space.centre[k];
     return bias;
 }
 

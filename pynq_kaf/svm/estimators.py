@@ -1,5 +1,6 @@
-"""`SVC` and `SVR`. See docs/svm.md."""
+"""`SVC`, `SVR` and `OneClassSVM`. See docs/svm.md."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,30 +10,51 @@ from ..checks import as_targets, as_weights, check_finite, number, one_of
 from ..estimator import r_squared
 from . import inputs
 from .cpu import vote
+from .fitting import Fit
 from .model import SupportVectorMachine
 from .solver import Decisions, Need, Problem
 
 BATCH_VARIABLES = 1 << 17  # of the pairs of classes that go to the solver in one call
+UNREACHABLE_BOUND = 1e100  # stands for C=inf
 
 
-class SVC(SupportVectorMachine):
+class _Supervised(SupportVectorMachine):
+    """An SVM that pays `C` for each error."""
+
+    C: float
+
+    @property
+    def _remedy(self) -> str:
+        if math.inf == self.C:
+            return "C=inf allows no error, so if no function fits every row, give a finite C"
+        return f"{super()._remedy} or lower C"
+
+    def _bounds(self, weights: np.ndarray) -> np.ndarray:
+        if math.inf == self.C:
+            return np.where(weights > 0, UNREACHABLE_BOUND, 0.0)
+        return check_finite(number("C", self.C, above=0) * weights, "(C * weight)")
+
+
+class SVC(_Supervised):
     """A support vector classifier, with scikit-learn's parameters and fitted attributes, and these:
 
-    preprocess    "auto" standardises the features, and keeps that scaling in the model
+    preprocess    "auto" codes text, fills gaps and standardises, and keeps all that in the model
     second_order  choose SMO's second variable by its gain, which usually takes fewer iterations
     threads       on the CPU; None uses every core, and the result is the same for any number
     backend       "auto", "cpu", "emulator", "sim" or "fpga"
     core          for the last three: "pynq-z1", "ultra96" or an `SvmCore`
 
     After `fit`, `solved_by_` is "cpu", "core", or "host" if the CPU had to finish the core's work. `gap_` is
-    the KKT gap in float64, and `cycles_` the core's own counter.
+    the KKT gap in float64, and `cycles_` the core's own counter. After a prediction on a core, `host_rows_`
+    counts the rows that it passed to the CPU.
     """
 
     class_weight: Any
     probability: Any
     decision_function_shape: str
+    break_ties: bool
     classes_: np.ndarray
-    _estimator_type = "classifier"
+    _algorithm, _estimator_type = "svc", "classifier"
 
     def __init__(
         self,
@@ -68,8 +90,7 @@ class SVC(SupportVectorMachine):
         given, kernel, samples, fitted = self._survey(X)
         classes, codes = inputs.encode_labels(inputs.as_labels(y, len(given)))
         class_weights = self._class_weights(classes, codes)
-        bounds = self.C * class_weights[codes] * as_weights(sample_weight, len(given))
-        check_finite(bounds, "(C * weight)")
+        bounds = self._bounds(class_weights[codes] * as_weights(sample_weight, len(given)))
 
         order = np.argsort(codes, kind="stable")
         order = order[bounds[order] > 0]
@@ -177,12 +198,12 @@ def _pairs(counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndar
         yield places, others, signs, np.append(0, ends[1::2]).astype(np.int64)
 
 
-class SVR(SupportVectorMachine):
+class SVR(_Supervised):
     """Epsilon-support vector regression, with scikit-learn's parameters and fitted attributes, and the
     additions that `SVC` has. preprocess="auto" standardises the targets too."""
 
     epsilon: float
-    _estimator_type = "regressor"
+    _algorithm, _estimator_type = "svr", "regressor"
 
     def __init__(
         self,
@@ -211,7 +232,7 @@ class SVR(SupportVectorMachine):
         fit = self._begin()
         given, kernel, samples, fitted = self._survey(X)
         targets = check_finite(as_targets(y, len(given)), "y")
-        bounds = check_finite(self.C * as_weights(sample_weight, len(given)), "(C * weight)")
+        bounds = self._bounds(as_weights(sample_weight, len(given)))
         inputs.check_kernel(kernel, samples)
         kept = np.flatnonzero(bounds).astype(np.int64, copy=False)
         # Moving the targets changes only the bias, and keeps a large offset out of the solver's numbers.
@@ -233,13 +254,9 @@ class SVR(SupportVectorMachine):
                 )
             )
         coef = (both[::2] + both[1::2]) * unit
-        fitted.update(
-            support_=kept[coef != 0].astype(np.int32),
-            n_support_=np.array([np.count_nonzero(coef)], np.int32),
-            dual_coef_=coef[None, coef != 0],
-            n_iter_=fit.solutions[0].iterations,
+        self._finish(
+            fit, kernel, fit.solutions[0].bias * unit + centre, given, fitted | _single(fit, kept, coef)
         )
-        self._finish(fit, kernel, fit.solutions[0].bias * unit + centre, given, fitted)
         return self
 
     def _predict(self, X: Any) -> Decisions:
@@ -256,3 +273,92 @@ class SVR(SupportVectorMachine):
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.regressor_tags = self._estimator_type, RegressorTags()
         return tags
+
+
+class OneClassSVM(SupportVectorMachine):
+    """Learns the region that holds all but a share `nu` of the rows (Schölkopf and others, 2001).
+
+    It has scikit-learn's parameters and fitted attributes, and the additions that `SVC` has.
+    """
+
+    nu: float
+    normal_label_: Any  # the class that `run()` trained it on, if the rows had labels
+    _algorithm, _estimator_type = "one-class", "outlier_detector"
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        preprocess: str | None = None,
+        second_order: bool = True,
+        threads: int | None = None,
+        backend: str = "auto",
+        core: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    @property
+    def _centres(self) -> bool:
+        """The other kernels part the rows from the origin, which they cannot do if it lies among them."""
+        return self.kernel == "rbf"
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "OneClassSVM":
+        if not 0 < number("nu", self.nu) <= 1:
+            raise ValueError(f"nu is {self.nu!r}; it is a share of the rows, above 0 and at most 1")
+        fit = self._begin()
+        given, kernel, samples, fitted = self._survey(X)
+        inputs.check_kernel(kernel, samples)
+        weights = as_weights(sample_weight, len(given))
+        rows = np.flatnonzero(weights).astype(np.int64, copy=False)
+        upper, zeros = weights[rows], np.zeros(len(rows))
+        # The coefficients sum to nu times the weights, as in LIBSVM. The first rows start with all of that.
+        ends = np.cumsum(upper)
+        total = self.nu * ends[-1]
+        start = np.where(ends <= total, upper, np.clip(total - np.append(0, ends[:-1]), 0, upper))
+        # The decision values shrink with that sum, and must stay well above the tolerance.
+        fit.settings = fit.settings._replace(tol=fit.settings.tol * min(total / 10, 1))
+        with fit:
+            coef = fit.solve(Problem(kernel, samples, rows, zeros, zeros, upper, start))
+        self._finish(fit, kernel, np.array([fit.solutions[0].bias]), given, fitted | _single(fit, rows, coef))
+        return self
+
+    @property
+    def offset_(self) -> np.ndarray:
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Positive inside the learned region, and negative for an outlier."""
+        return self._decide(X, np.ravel).values
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self.decision_function(X) + self.offset_
+
+    def _predict(self, X: Any) -> Decisions:
+        return self._decide(X, lambda values: np.where(values[:, 0] > 0, 1, -1), Need.SIGN)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.target_tags.required = self._estimator_type, False
+        return tags
+
+
+def _single(fit: Fit, rows: np.ndarray, coef: np.ndarray) -> dict[str, Any]:
+    """The fitted attributes of one machine, which has a coefficient for each of `rows`."""
+    return {
+        "support_": rows[coef != 0].astype(np.int32),
+        "n_support_": np.array([np.count_nonzero(coef)], np.int32),
+        "dual_coef_": coef[None, coef != 0],
+        "n_iter_": fit.solutions[0].iterations,
+    }

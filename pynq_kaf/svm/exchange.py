@@ -1,32 +1,38 @@
 """Fitted models in and out: from scikit-learn, and to LIBSVM's text format."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from typing import Any
 
 import numpy as np
 
 from ..files.atomic import replacing
-from .estimators import SVC
+from .estimators import SVC, OneClassSVM
 from .model import Model, SupportVectorMachine
 from .saved import adopt_checked
 from .solver import Kernel
 
+SCALERS: dict[str, Callable[[Any], tuple[Any, Any]]] = {  # what each subtracts, and then divides by
+    "StandardScaler": lambda s: (s.mean_ if s.with_mean else 0, s.scale_ if s.with_std else 1),
+    "RobustScaler": lambda s: (s.center_ if s.with_centering else 0, s.scale_ if s.with_scaling else 1),
+    "MinMaxScaler": lambda s: (-s.min_ / s.scale_, 1 / s.scale_),
+    "MaxAbsScaler": lambda s: (0, s.scale_),
+}
+LIBSVM_TYPES = {"svc": "c_svc", "svr": "epsilon_svr", "one-class": "one_class"}
 LIBSVM_KERNELS = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 
 
 def import_sklearn(model: Model, source: Any) -> Model:
+    *scalers, source = [step for _, step in getattr(source, "steps", [(None, source)])]
+    scalers = [step for step in scalers if step not in (None, "passthrough")]
     classifies = isinstance(model, SVC)
-    wanted = (
-        hasattr(source, "classes_")
-        if classifies
-        else hasattr(source, "epsilon") and not hasattr(source, "offset_")
-    )
+    is_one_class = getattr(source, "_impl", None) == "one_class"
+    wanted = hasattr(source, "classes_") == classifies and is_one_class == isinstance(model, OneClassSVM)
     if not (wanted and hasattr(source, "dual_coef_") and hasattr(source, "_gamma")):
         raise TypeError(
             f"{source!r:.60} is not a fitted sklearn.svm.{type(model).__name__}; fit it first, or from a "
-            "pipeline or a search pass the SVM itself"
+            "search pass its best_estimator_"
         )
     ours = model.get_params().keys() - {"probability"}
     model.set_params(**{name: value for name, value in source.get_params().items() if name in ours})
@@ -50,12 +56,41 @@ def import_sklearn(model: Model, source: Any) -> Model:
     if not classifies:  # scikit-learn miscounts these after a fit on sparse rows
         fitted["n_support_"] = np.array([len(source.support_)], np.int32)
     fitted.update(mean_=None, scale_=None, gap_=None, cycles_=None, backend_=None, solved_by_="scikit-learn")
+    fitted.update(categories_={}, fill_=None)
+    if scalers:
+        if source.kernel == "precomputed":
+            raise ValueError("a precomputed kernel cannot be imported with a scaler; pass the SVM alone")
+        mean, scale = _scaling(scalers, source.n_features_in_)
+        fitted.update(mean_=mean, scale_=scale, support_vectors_=fitted["support_vectors_"] * scale + mean)
+        if hasattr(scalers[0], "feature_names_in_"):
+            fitted["feature_names_in_"] = scalers[0].feature_names_in_.copy()
+        model.preprocess = "auto"
     return adopt_checked(model, kernel, source.intercept_.copy(), fitted)
+
+
+def _scaling(scalers: list[Any], features: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and scale with which (x - mean) / scale does what the scalers do in turn."""
+    mean, scale = np.zeros(features), np.ones(features)
+    for scaler in scalers:
+        kind = type(scaler).__name__
+        if kind not in SCALERS or getattr(scaler, "clip", False):
+            raise TypeError(
+                f"{scaler!r:.60} cannot be imported: the steps before the SVM must be among "
+                f"{', '.join(SCALERS)}, without clipping; pass the SVM alone, and transform the rows first"
+            )
+        own_mean, own_scale = SCALERS[kind](scaler)
+        mean = mean + scale * own_mean
+        scale = scale * own_scale
+    return mean, scale
 
 
 def export_libsvm(model: SupportVectorMachine, path: str | os.PathLike[str]) -> None:
     if model._require_fit().kernel.kind == "precomputed":
         raise ValueError(f"only a model with one of the kernels {', '.join(LIBSVM_KERNELS)} can be exported")
+    if model.categories_:
+        raise ValueError(
+            "LIBSVM's files have no text columns; code them as numbers before fitting, or use save()"
+        )
     range_path = os.path.expanduser(f"{os.fspath(path)}.range")
     if model.mean_ is None and os.path.exists(range_path):
         raise FileExistsError(
@@ -77,7 +112,7 @@ def _model_lines(model: SupportVectorMachine) -> Iterator[str]:
     classes = model.classes_ if isinstance(model, SVC) else None
     # LIBSVM's values are positive for a pair's first class. With two classes, ours are for the second.
     sign = -1 if classes is not None and len(classes) == 2 else 1
-    yield f"svm_type {'epsilon_svr' if classes is None else 'c_svc'}"
+    yield f"svm_type {LIBSVM_TYPES[model._algorithm]}"
     yield f"kernel_type {LIBSVM_KERNELS[kernel.kind]}"
     yield from (f"degree {kernel.degree}", f"gamma {kernel.gamma!r}", f"coef0 {kernel.coef0!r}")
     yield f"nr_class {2 if classes is None else len(classes)}"

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: parameters, the fitted model, and its evaluation."""
+"""What the SVMs share: parameters, the fitted model, and its evaluation."""
 
 import os
 from collections.abc import Callable
@@ -9,17 +9,17 @@ import numpy as np
 from ..backends import choose
 from ..checks import as_dense, as_table, check_finite, number, one_of, whole
 from ..cores.svm import SvmCore
-from ..errors import NotFittedError, RangeError
-from ..estimator import Estimator, Flat, column_names
+from ..errors import HostFinishWarning, NotFittedError, RangeError, warn
+from ..estimator import Estimator, Flat
 from ..progress import Progress
-from . import inputs
+from . import inputs, tables
 from .cpu import KINDS, check_threads
 from .fitting import Fit
 from .solver import Decisions, Kernel, Machines, Need, Settings, make_solver
 
 Model = TypeVar("Model", bound="SupportVectorMachine")
 MAX_DEGREE = 1000
-REMEDY = "standardise the features with preprocess='auto' or lower C"
+MOST_HOST_SHARE = 0.1  # of the rows in a call to a core, beyond which the CPU's part draws a warning
 
 # Rows are predicted in chunks, for bounded memory and a prompt Ctrl-C.
 CHUNK_VALUES = 1 << 20
@@ -27,7 +27,6 @@ CHUNK_OPERATIONS = 1 << 30
 
 
 class SupportVectorMachine(Estimator):
-    C: float
     kernel: Any
     degree: int
     gamma: Any
@@ -48,6 +47,9 @@ class SupportVectorMachine(Estimator):
     n_support_: np.ndarray
     dual_coef_: np.ndarray
     intercept_: np.ndarray
+    target_name_: str
+    categories_: tables.Categories
+    fill_: np.ndarray | None
     mean_: np.ndarray | None
     scale_: np.ndarray | None
     n_iter_: Any
@@ -56,12 +58,22 @@ class SupportVectorMachine(Estimator):
     backend_: str | None
     solved_by_: str
     cycles_: int | None
+    host_rows_: int
+    _algorithm: str  # its name in `run()`
     _machines: Machines
     _kernel_function: Any = None  # that the model was fitted with, whatever `kernel` has since become
     _quiet = False  # a trial in a search gives no warning and no progress bar
 
+    @property
+    def _remedy(self) -> str:
+        return "standardise the features with preprocess='auto'"
+
+    @property
+    def _centres(self) -> bool:
+        """Whether preprocessing may move the origin."""
+        return True
+
     def _settings(self) -> Settings:
-        number("C", self.C, above=0)
         max_iter = whole("max_iter", self.max_iter, -1)
         return Settings(
             number("tol", self.tol, above=0),
@@ -73,20 +85,25 @@ class SupportVectorMachine(Estimator):
 
     def _begin(self) -> Fit:
         return Fit(
-            self.backend, self.core, check_threads(self.threads), self._settings(), REMEDY, self._quiet
+            self.backend, self.core, check_threads(self.threads), self._settings(), self._remedy, self._quiet
         )
 
     def _survey(self, X: Any) -> tuple[np.ndarray, Kernel, np.ndarray, dict[str, Any]]:
-        """The rows as given, the solver's kernel and samples, and the fitted attributes known so far."""
-        given = samples = check_finite(as_dense(as_table(X)), "X")
+        """The coded rows, the solver's kernel and samples, and the fitted attributes known so far."""
+        table = tables.read_table(X)
         kind = None if callable(self.kernel) else one_of("kernel", self.kernel, KINDS)
-        fitted: dict[str, Any] = {"n_features_in_": given.shape[1], "shape_fit_": given.shape}
-        fitted["mean_"] = fitted["scale_"] = None
-        if (names := column_names(X)) is not None:
-            fitted["feature_names_in_"] = names
+        fitted: dict[str, Any] = {"n_features_in_": table.numbers.shape[1], "shape_fit_": table.numbers.shape}
+        if len(table.columns):
+            fitted["feature_names_in_"] = np.array(table.columns, object)
         if one_of("preprocess", self.preprocess, ("auto", None)) and kind != "precomputed":
-            fitted["mean_"], fitted["scale_"] = inputs.standard_scale(given)
-            samples = _scaled(given, fitted["mean_"], fitted["scale_"])
+            given, learned = _learn_preprocessing(table, self._centres)
+        elif table.words:
+            raise ValueError(f"{table.title(min(table.words))} holds text; use preprocess='auto' to code it")
+        else:
+            given = check_finite(as_dense(table.numbers), "X")
+            learned = {"categories_": {}, "fill_": None, "mean_": None, "scale_": None}
+        fitted.update(learned)
+        samples = _scaled(given, fitted["mean_"], fitted["scale_"])
         if kind is None:
             samples = _call_kernel(self.kernel, samples, samples)
         if kind in (None, "precomputed"):
@@ -132,7 +149,7 @@ class SupportVectorMachine(Estimator):
             bias = bias - machines.weights() @ (fitted["mean_"] / fitted["scale_"])
         for name in self._fitted():
             delattr(self, name)
-        vars(self).update(fitted, intercept_=bias, _machines=machines)
+        vars(self).update(fitted, intercept_=bias, host_rows_=0, _machines=machines)
 
     def _fitted(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name[-1] == "_" and name[0] != "_"}
@@ -148,27 +165,37 @@ class SupportVectorMachine(Estimator):
         machines = self._require_fit()
         if machines.kernel.kind != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return machines.weights() / (1 if self.scale_ is None else self.scale_)
+        weights = machines.weights() / (1 if self.scale_ is None else self.scale_)
+        weights.flags.writeable = False  # a write would change nothing in the model
+        return weights
 
-    def _as_features(self, X: Any) -> Any:
-        table = check_finite(as_table(self._match_columns(X)), "X")
-        self._check_width(table.shape[1])
+    def _as_table(self, X: Any) -> tables.Table:
+        table = tables.read_table(self._match_columns(X), self.categories_)
+        check_finite(table.numbers, "X", allow_nan=self.fill_ is not None)
+        self._check_width(table.numbers.shape[1])
+        tables.tell_of_unseen(table, self.categories_)
         return table
+
+    def _coded(self, table: tables.Table) -> np.ndarray:
+        """Rows like `support_vectors_`: with text coded and gaps filled, but not scaled."""
+        return tables.filled(tables.encode(table, self.categories_), self.fill_)
 
     def _decide(
         self, X: Any, reduce: Callable[[np.ndarray], np.ndarray], need: Need = Need.BOTH
     ) -> Decisions:
         """`reduce` of the decision values, a chunk of rows at a time."""
-        machines, table = self._require_fit(), self._as_features(X)
-        solver = make_solver(choose(self.backend, SvmCore, self.core), self.core, check_threads(self.threads))
-        (count, width), precomputed = table.shape, machines.kernel.kind == "precomputed"
+        machines, table = self._require_fit(), self._as_table(X)
+        backend = choose(self.backend, SvmCore, self.core)
+        solver = make_solver(backend, self.core, check_threads(self.threads))
+        count, precomputed = table.numbers.shape[0], machines.kernel.kind == "precomputed"
+        width = max(self.n_features_in_, machines.vectors.shape[1])
         terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]
         widest = max(width, len(machines.bias), 0 if self._kernel_function is None else terms)
         step = max(min(CHUNK_VALUES // widest, CHUNK_OPERATIONS // (terms * (width + 16) + 1)) // 64 * 64, 64)
         parts, cycles, host_rows = [], None, 0
         with Progress("predicting", count, "rows") as progress:
             for first in range(0, count, step):
-                rows = _scaled(as_dense(table[first : first + step]), self.mean_, self.scale_)
+                rows = _scaled(self._coded(table[first : first + step]), self.mean_, self.scale_)
                 found = self._from_kernel(rows) if precomputed else solver.decide(machines, rows, need)
                 if not np.isfinite(found.values).all():
                     row = first + np.isfinite(found.values).all(axis=1).argmin()
@@ -177,6 +204,13 @@ class SupportVectorMachine(Estimator):
                 host_rows += found.host_rows
                 cycles = None if found.cycles is None else (cycles or 0) + found.cycles
                 progress.advance(len(rows))
+        self.host_rows_ = host_rows = 0 if backend == "cpu" else host_rows
+        if host_rows > MOST_HOST_SHARE * count and not precomputed and table.notes is None:
+            warn(
+                HostFinishWarning,
+                "the CPU decided over a tenth of the rows, which the core's numbers could not settle; "
+                "the answers are right, and host_rows_ has the count",
+            )
         return Decisions(parts[0] if len(parts) == 1 else np.concatenate(parts), cycles, host_rows)
 
     def _from_kernel(self, rows: np.ndarray) -> Decisions:
@@ -193,7 +227,7 @@ class SupportVectorMachine(Estimator):
 
     @classmethod
     def from_sklearn(cls: type[Model], model: Any, backend: str = "auto", core: Any = None) -> Model:
-        """A copy of a fitted scikit-learn estimator of the same name, which predicts on `backend`."""
+        """A copy of scikit-learn's fitted estimator of this name, alone or after scalers in a pipeline."""
         from .exchange import import_sklearn
 
         return import_sklearn(cls(backend=backend, core=core), model)  # type: ignore[call-arg]
@@ -227,8 +261,24 @@ class SupportVectorMachine(Estimator):
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags  # only scikit-learn calls this
 
-        accepted = InputTags(sparse=True, pairwise=self.kernel == "precomputed")
+        pairwise = self.kernel == "precomputed"
+        accepted = InputTags(sparse=True, pairwise=pairwise, allow_nan=bool(self.preprocess) and not pairwise)
         return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=accepted)
+
+
+def _learn_preprocessing(table: tables.Table, centres: bool) -> tuple[np.ndarray, dict[str, Any]]:
+    """The coded rows, and the fitted attributes that code and scale others."""
+    columns = check_finite(table.numbers, "X", allow_nan=True).shape[1]
+    categories = tables.find_categories(table)
+    coded = tables.encode(table, categories)
+    fill = tables.find_fill(coded, columns, categories)
+    coded = tables.filled(coded, fill)
+    mean, scale = inputs.standard_scale(coded)
+    edges = tables.coded_edges(columns, categories)
+    for column in categories:  # standardised, a rare category would swamp every other feature
+        span = slice(edges[column], edges[column + 1])
+        mean[span], scale[span] = 0, 1
+    return coded, {"categories_": categories, "fill_": fill, "mean_": mean * centres, "scale_": scale}
 
 
 def _call_kernel(function: Callable[..., Any], rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:

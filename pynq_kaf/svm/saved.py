@@ -19,6 +19,9 @@ from .solver import Kernel
 ATTRIBUTES = {
     "features": "n_features_in_",
     "feature_names": "feature_names_in_",
+    "target_name": "target_name_",
+    "normal_label": "normal_label_",
+    "fill": "fill_",
     "training_shape": "shape_fit_",
     "mean": "mean_",
     "scale": "scale_",
@@ -35,7 +38,7 @@ ATTRIBUTES = {
     "backend": "backend_",
     "solved_by": "solved_by_",
 }
-DEFAULTS = dict.fromkeys(["mean", "scale", "gap", "cycles", "backend"])
+DEFAULTS = dict.fromkeys(["fill", "mean", "scale", "gap", "cycles", "backend"])
 KERNEL = ("kernel", "gamma", "coef0", "degree")  # as fitted, which applies to the scaled features
 
 
@@ -66,7 +69,8 @@ def _plain_params(params: dict[str, Any]) -> dict[str, Any]:
 
 def _flat(kernel: Any, bias: np.ndarray, fitted: dict[str, Any]) -> Flat:
     held = {name: fitted[attribute] for name, attribute in ATTRIBUTES.items() if attribute in fitted}
-    return {**dict(zip(KERNEL, kernel)), "bias": bias, **held}
+    categories = list(fitted.get("categories_", {}).items())
+    return {**dict(zip(KERNEL, kernel)), "bias": bias, "categories": categories, **held}
 
 
 def restore(cls: type[Model], flat: Flat, backend: str | None, core: Any) -> Model:
@@ -83,6 +87,7 @@ def restore(cls: type[Model], flat: Flat, backend: str | None, core: Any) -> Mod
             flat[name] = np.array(flat[name], object)
     flat["training_shape"] = tuple(flat["training_shape"])
     fitted = {attribute: flat[name] for name, attribute in ATTRIBUTES.items() if name in flat}
+    fitted["categories_"] = dict(flat.get("categories", []))
     return adopt_checked(model, Kernel(*(flat[name] for name in KERNEL)), flat["bias"], fitted)
 
 
@@ -97,13 +102,21 @@ def adopt_checked(model: Model, kernel: Kernel, bias: Any, fitted: dict[str, Any
     counts, support = fitted["n_support_"], fitted["support_"]
     size, features = len(support), whole("n_features_in_", fitted["n_features_in_"], 1)
     classes = len(fitted["classes_"]) if isinstance(model, SVC) else 1
+    categories, fill = fitted["categories_"], fitted["fill_"]
+    for column, words in categories.items():
+        whole("the index of a text column", column, 0, features - 1)
+        if not all(isinstance(word, str) for word in words):
+            raise ValueError("its categories_ are not lists of words")
+    width = features + sum(len(words) - 1 for words in categories.values())
+    if fill is not None and (fill.shape != (width,) or fill.dtype != np.float64):
+        raise ValueError(f"its fill_ is not an array of {width} numbers")
     shapes = {
-        "support_vectors_": (0, 0) if kernel.kind == "precomputed" else (size, features),
+        "support_vectors_": (0, 0) if kernel.kind == "precomputed" else (size, width),
         "dual_coef_": (max(classes - 1, 1), size),
         "intercept_": (max(classes * (classes - 1) // 2, 1),),
     }
     if fitted["mean_"] is not None or fitted["scale_"] is not None:
-        shapes.update(mean_=(features,), scale_=(features,))
+        shapes.update(mean_=(width,), scale_=(width,))
     fitted["intercept_"] = bias
     for name, shape in shapes.items():
         fitted[name] = values = np.ascontiguousarray(fitted[name], np.float64)

@@ -14,6 +14,7 @@ import numpy as np
 
 Status = Literal["converged", "cap", "stalled", "overflow"]
 Advance = Callable[[int], None]  # takes the iterations made since its last call; may raise to stop the work
+ROUNDED_TOTAL = 1e-6  # of the coefficients' sizes: a smaller sum of them stands for 0
 
 
 class Kernel(NamedTuple):
@@ -30,7 +31,7 @@ class Problem(NamedTuple):
     """Minimise b'Kb / 2 + linear'b, with lower <= b <= upper and sum(b) = sum(start).
 
     Variable s stands for `samples[rows[s]]`, so a problem may use some of the samples, or one twice.
-    Unless the kernel is precomputed, one end of each box is 0 and `start` sums to 0.
+    Unless the kernel is precomputed, one end of each box is 0.
     """
 
     kernel: Kernel
@@ -70,7 +71,7 @@ class Machines:
 
     Without `counts`, each row of `coef` is one machine. With it, the layout is LIBSVM's: the vectors are
     grouped by class, `counts` gives the groups' sizes, and there is a machine for each pair of classes.
-    There may be no vectors, and each machine's coefficients sum to 0. No solver gets a precomputed kernel.
+    There may be no vectors. No solver gets a precomputed kernel.
     """
 
     kernel: Kernel
@@ -98,8 +99,10 @@ class Machines:
         """(machines, features): the linear kernel's weight vectors."""
         if not len(self.vectors):
             return np.zeros((len(self.bias), self.vectors.shape[1]))
-        # A machine's coefficients sum to 0, so any origin gives the same weights. A near one cancels least.
-        return self.combine(self.vectors - self.vectors[0])
+        # Offsets from one of the vectors cancel least. Most machines' coefficients sum to 0 but for rounding.
+        totals = self.combine(np.ones((len(self.vectors), 1)))
+        totals[np.abs(totals) <= ROUNDED_TOTAL * np.abs(self.coef).sum()] = 0
+        return self.combine(self.vectors - self.vectors[0]) + totals * self.vectors[0]
 
     def combine(self, terms: np.ndarray) -> np.ndarray:
         """For each machine, the sum of its coefficients times `terms`, which has a row for each vector."""

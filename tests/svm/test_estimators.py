@@ -12,7 +12,7 @@ from sklearn import calibration, datasets, model_selection, pipeline, preprocess
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pynq_kaf
-from pynq_kaf import SVC, SVR
+from pynq_kaf import SVC, SVR, OneClassSVM
 from pynq_kaf.errors import HostFinishWarning
 from pynq_kaf.svm import estimators, model
 
@@ -26,7 +26,14 @@ def blobs(classes, rows=150):
 
 
 @parametrize_with_checks(
-    [SVC(), SVR(), SVC(kernel="precomputed"), SVR(kernel="precomputed")],
+    [
+        SVC(),
+        SVR(),
+        OneClassSVM(),
+        SVC(preprocess="auto"),
+        SVC(kernel="precomputed"),
+        SVR(kernel="precomputed"),
+    ],
     expected_failed_checks=lambda _: dict.fromkeys(WEIGHT_CHECKS, "as for scikit-learn's own SVMs"),
 )
 def test_scikit_learns_checks(estimator, check):
@@ -43,7 +50,7 @@ def test_a_weight_equals_repetition_once_gamma_is_fixed(kind):
     assert_allclose(getattr(weighted, method)(X), getattr(repeated, method)(X), atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["SVC", "SVR"])
+@pytest.mark.parametrize("kind", ["SVC", "SVR", "OneClassSVM"])
 def test_the_defaults_are_scikit_learns(kind):
     theirs = getattr(svm, kind)().get_params()
     theirs.pop("probability", None)
