@@ -10,8 +10,8 @@ import numpy as np
 from pynq_kaf import KNLMS
 from pynq_kaf.board import connection
 from pynq_kaf.filters.stream import FIXED_PIECES
-from pynq_kaf.sim.instant import instant
 
+from .instant_board import instant
 from .timing import best_cpu_times
 
 SAMPLES = 12_000_000  # the lent buffers then take three quarters of a board's contiguous memory

@@ -1,9 +1,10 @@
 """The block design of an overlay, as data. Vivado's Tcl and the simulated board's .hwh both come from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pynq_kaf.cores.base import Core
-from pynq_kaf.cores.boards import Board, find_board
+from pynq_kaf.cores.boards import ULTRASCALE, ZYNQ_7000, Board, find_board
 
 WINDOW_BYTES = 0x10000  # of each block's registers
 DMA_LENGTH_BITS = 26
@@ -24,27 +25,30 @@ class Processor:
     memory_bytes: int
     addresses: dict[str, int]
     port_bits_key: str
-    clock_config: dict[str, str]  # asks for a clock, given its {mhz} and the PLL's {divisor}
-    timed_mhz_key: str
-    enable_key: str  # these two take the clock's number
+    board_ports: tuple[str, ...]  # that lead to the chip's pins
+    pll_config: Callable[[int], dict[str, object]]  # given the board's PLL in MHz
+    clock_name: str  # in the timing constraints
+    request_key: str
+    # Each of these takes a clock's number.
+    mhz_key: str
+    enable_key: str
+    source_key: str
     divisor_key: str
+
+    def clock_parameters(self, pll_mhz: int, divisor: int, clock: int = 0) -> dict[str, object]:
+        """What a .hwh says of a clock."""
+        divisors = self.divisor_key.format(clock)
+        return {
+            self.mhz_key.format(clock): f"{pll_mhz / divisor:.6f}",
+            f"{divisors}0": divisor,
+            f"{divisors}1": 1,
+        }
 
 
 PROCESSORS = {
-    "pynq-z1": Processor(
+    ZYNQ_7000: Processor(
         vlnv="xilinx.com:ip:processing_system7:5.5",
-        config={
-            "PCW_USE_M_AXI_GP0": 1,
-            "PCW_USE_S_AXI_HP0": 1,
-            "PCW_CRYSTAL_PERIPHERAL_FREQMHZ": 50,
-            "PCW_FCLK0_PERIPHERAL_CLKSRC": "IO PLL",
-            # The PLLs as the SD image sets them. Left alone, Vivado would assume others.
-            "PCW_OVERRIDE_BASIC_CLOCK": 1,
-            "PCW_ARMPLL_CTRL_FBDIV": 26,
-            "PCW_DDRPLL_CTRL_FBDIV": 21,
-            "PCW_IOPLL_CTRL_FBDIV": 20,
-            "PCW_FCLK0_PERIPHERAL_DIVISOR1": 1,
-        },
+        config={"PCW_USE_M_AXI_GP0": 1, "PCW_USE_S_AXI_HP0": 1, "PCW_FCLK0_PERIPHERAL_CLKSRC": "IO PLL"},
         clock="FCLK_CLK0",
         reset="FCLK_RESET0_N",
         control_port="M_AXI_GP0",
@@ -54,12 +58,16 @@ PROCESSORS = {
         memory_bytes=512 << 20,
         addresses={"dma": 0x4040_0000, "core": 0x43C0_0000},
         port_bits_key="PCW_S_AXI_HP0_DATA_WIDTH",
-        clock_config={"PCW_FPGA0_PERIPHERAL_FREQMHZ": "{mhz}", "PCW_FCLK0_PERIPHERAL_DIVISOR0": "{divisor}"},
-        timed_mhz_key="PCW_ACT_FPGA0_PERIPHERAL_FREQMHZ",
+        board_ports=("DDR", "FIXED_IO"),
+        pll_config=lambda mhz: {"PCW_CRYSTAL_PERIPHERAL_FREQMHZ": 50, "PCW_IOPLL_CTRL_FBDIV": mhz // 50},
+        clock_name="clk_fpga_0",
+        request_key="PCW_FPGA0_PERIPHERAL_FREQMHZ",
+        mhz_key="PCW_ACT_FPGA{}_PERIPHERAL_FREQMHZ",
         enable_key="PCW_FPGA_FCLK{}_ENABLE",
+        source_key="PCW_FCLK{}_PERIPHERAL_CLKSRC",
         divisor_key="PCW_FCLK{}_PERIPHERAL_DIVISOR",
     ),
-    "ultra96": Processor(
+    ULTRASCALE: Processor(
         vlnv="xilinx.com:ip:zynq_ultra_ps_e:3.4",
         config={
             "PSU__USE__M_AXI_GP0": 1,
@@ -78,9 +86,17 @@ PROCESSORS = {
         memory_bytes=2 << 30,
         addresses={"dma": 0xA000_0000, "core": 0xA001_0000},
         port_bits_key="PSU__SAXIGP2__DATA_WIDTH",
-        clock_config={"PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ": "{mhz}"},
-        timed_mhz_key="PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ",
+        board_ports=(),
+        pll_config=lambda mhz: {
+            "PSU__PSS_REF_CLK__FREQMHZ": 33.333333,
+            "PSU__CRL_APB__IOPLL_CTRL__FBDIV": mhz * 6 // 100,
+            "PSU__CRL_APB__IOPLL_CTRL__DIV2": 1,
+        },
+        clock_name="clk_pl_0",
+        request_key="PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ",
+        mhz_key="PSU__CRL_APB__PL{}_REF_CTRL__ACT_FREQMHZ",
         enable_key="PSU__FPGA_PL{}_ENABLE",
+        source_key="PSU__CRL_APB__PL{}_REF_CTRL__SRCSEL",
         divisor_key="PSU__CRL_APB__PL{}_REF_CTRL__DIVISOR",
     ),
 }
@@ -93,7 +109,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Mapping:
+class AddressMapping:
     """A segment's place in an address space. Both are paths that start with a cell's name."""
 
     space: str
@@ -109,22 +125,22 @@ class BlockDesign:
     cells: dict[str, Cell]
     buses: list[tuple[str, str]]  # from manager to subordinate
     nets: list[list[str]]  # the first pin drives the others
-    mappings: list[Mapping]
+    mappings: list[AddressMapping]
 
 
 def block_design(core: Core) -> BlockDesign:
     """The processing system, a DMA, two interconnects, a reset and the core, all on one clock."""
     board = find_board(core.board)
-    ps = PROCESSORS[board.name]
+    ps, port_bits = PROCESSORS[board.chip.family], board.chip.family.port_bits
     dma: dict[str, object] = {
         "c_include_sg": 0,
         "c_sg_include_stscntrl_strm": 0,
         "c_sg_length_width": DMA_LENGTH_BITS,
         "c_include_mm2s": 1,
         "c_include_s2mm": 1,
-        "c_m_axi_mm2s_data_width": board.port_bits,
+        "c_m_axi_mm2s_data_width": port_bits,
         "c_m_axis_mm2s_tdata_width": core.input_bits,
-        "c_m_axi_s2mm_data_width": board.port_bits,
+        "c_m_axi_s2mm_data_width": port_bits,
         "c_mm2s_burst_size": 64,
         "c_s2mm_burst_size": 64,
     }
@@ -136,7 +152,7 @@ def block_design(core: Core) -> BlockDesign:
         board=board,
         processor=ps,
         cells={
-            "ps": Cell(ps.vlnv, {**ps.config, ps.port_bits_key: board.port_bits}),
+            "ps": Cell(ps.vlnv, {**ps.config, **ps.pll_config(board.pll_mhz), ps.port_bits_key: port_bits}),
             "dma": Cell("xilinx.com:ip:axi_dma:7.1", dma),
             "core": Cell(f"xilinx.com:module_ref:{core.top_module}:1.0"),
             "control": Cell("xilinx.com:ip:axi_interconnect:2.1", {"NUM_SI": 1, "NUM_MI": 2}),
@@ -164,9 +180,9 @@ def block_design(core: Core) -> BlockDesign:
             ["reset/peripheral_aresetn", "dma/axi_resetn", "core/aresetn"],
         ],
         mappings=[
-            Mapping("ps/Data", "dma/S_AXI_LITE/Reg", ps.addresses["dma"], WINDOW_BYTES),
-            Mapping("ps/Data", "core/s_axi/reg0", ps.addresses["core"], WINDOW_BYTES),
-            Mapping("dma/Data_MM2S", f"ps/{ps.memory_segment}", 0, ps.memory_bytes),
-            Mapping("dma/Data_S2MM", f"ps/{ps.memory_segment}", 0, ps.memory_bytes),
+            AddressMapping("ps/Data", "dma/S_AXI_LITE/Reg", ps.addresses["dma"], WINDOW_BYTES),
+            AddressMapping("ps/Data", "core/s_axi/reg0", ps.addresses["core"], WINDOW_BYTES),
+            AddressMapping("dma/Data_MM2S", f"ps/{ps.memory_segment}", 0, ps.memory_bytes),
+            AddressMapping("dma/Data_S2MM", f"ps/{ps.memory_segment}", 0, ps.memory_bytes),
         ],
     )

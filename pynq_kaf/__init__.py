@@ -11,6 +11,7 @@ _EXPORTS = {
     "load": "modelfile",
     "tune": "tuning",
     "bench": "benchmarking",
+    "attach": "board",
     "KNLMS": "filters.estimator",
     "FilterCore": "cores.filter",
     "SVC": "svm.estimators",

@@ -56,7 +56,7 @@ def verilog_file(core: Core) -> Path:
         announce(f"generating the {core.kind} core's Verilog")
         path.write_text(generate(core))
 
-    return cached(f"{core.top_module}-{digest([repr(core), *_sources(core)])}.v", generate)
+    return cached(f"{core.top_module}-{digest([core.description, *_sources(core)])}.v", generate)
 
 
 def _files(module: str) -> list[Path]:
@@ -69,7 +69,8 @@ def _files(module: str) -> list[Path]:
 
 def _sources(core: Core) -> list[Path]:
     shell = _files("pynq_kaf.hw")
-    others = tuple({package.parent.name for package in shell[0].parent.glob("*/__init__.py")} - {core.kind})
+    kinds = {package.parent.name for package in shell[0].parent.glob("*/__init__.py")}
+    others = ("boards", *kinds - {core.kind})
     descriptions = [path for path in _files("pynq_kaf.cores") if not path.name.startswith(others)]
     datapath = _files(core.gateware)
     imports = (re.findall(r"(?m)^from (pynq_kaf\.[\w.]+) import", path.read_text()) for path in datapath)

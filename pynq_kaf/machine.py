@@ -7,7 +7,7 @@ from typing import Any
 
 from . import __version__
 from ._native import ffi, lib
-from .board import detect
+from .cores.boards import title_here
 
 
 def describe_machine() -> dict[str, Any]:
@@ -15,7 +15,7 @@ def describe_machine() -> dict[str, Any]:
     for package in ("numpy", "pynq"):
         versions[package] = next((found.version for found in metadata.distributions(name=package)), None)
     return {
-        "board": detect() or "none",
+        "board": (title_here() or "none").lower(),
         "processor": f"{platform.machine()} ({ffi.string(lib.kaf_isa_name()).decode()})",
         "cores": os.cpu_count(),
         "system": f"{platform.system()} {platform.release()}",

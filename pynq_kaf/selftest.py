@@ -35,6 +35,7 @@ class CoreReport:
     core: str
     backend: str
     fingerprint: str
+    build: str = ""  # the report of the overlay's build
     checks: list[Check] = field(default_factory=list)
 
     @property
@@ -42,7 +43,8 @@ class CoreReport:
         return all(check.passed for check in self.checks)
 
     def __str__(self) -> str:
-        lines = [f"  {'ok  ' if c.passed else 'FAIL'} {c.name}: {c.detail}" for c in self.checks]
+        lines = [f"       {line}" for line in self.build.splitlines()]
+        lines += [f"  {'ok  ' if c.passed else 'FAIL'} {c.name}: {c.detail}" for c in self.checks]
         return "\n".join([f"{self.core}, fingerprint {self.fingerprint}, on {self.backend!r}", *lines])
 
 
@@ -99,6 +101,16 @@ def _svm_cases(core: SvmCore, rows: int) -> Iterator[tuple[str, Case]]:
     yield "Gaussian regression", partial(fit, SVR, values, {})
 
 
+def _cases(core: Core, backend: str, size: int | None) -> Iterator[tuple[str, Case]]:
+    samples, rows = SIZES[backend]
+    assert isinstance(core, FilterCore | SvmCore)
+    return (
+        _filter_cases(core, size or samples)
+        if isinstance(core, FilterCore)
+        else _svm_cases(core, size or rows)
+    )
+
+
 def _compare(got: Outputs, wanted: Outputs) -> tuple[bool, str]:
     for name, expected in wanted.items():
         if got[name].shape != expected.shape:
@@ -118,20 +130,14 @@ def selftest(core: Core, backend: str, size: int | None = None) -> CoreReport:
     report = CoreReport(repr(core), backend, f"{core.fingerprint:08x}")
     try:
         with connect(backend, core) as link:
-            loaded = f"identity and version match, {link.clock_mhz:.1f} MHz, Vivado {link.vivado}"
+            loaded = f"identity, version and sizes match, {link.clock_mhz:.1f} MHz"
+            report.build = link.build_report
     except (BackendError, HardwareError) as error:
         report.checks.append(Check("overlay", False, str(error)))
         return report
     report.checks.append(Check("overlay", True, loaded))
 
-    samples, rows = SIZES[backend]
-    assert isinstance(core, FilterCore | SvmCore)
-    cases = (
-        _filter_cases(core, size or samples)
-        if isinstance(core, FilterCore)
-        else _svm_cases(core, size or rows)
-    )
-    for name, case in cases:
+    for name, case in _cases(core, backend, size):
         wanted = case("emulator")
         try:
             report.checks.append(Check(name, *_compare(case(backend), wanted)))

@@ -1,17 +1,41 @@
+from dataclasses import make_dataclass
+
 import pytest
 
 import pynq_kaf
 from pynq_kaf import FilterCore, SvmCore
 from pynq_kaf.backends import choose
-from pynq_kaf.board import bitstreams
 from pynq_kaf.cores import boards
+from pynq_kaf.overlays import bitstreams
 
 
 @pytest.fixture
 def on_an_ultra96(tmp_path, monkeypatch):
     (tmp_path / "node").write_text("Ultra96\0")
-    monkeypatch.setattr(boards, "BOARD_NODE", str(tmp_path / "node"))
+    monkeypatch.setattr(boards, "NAME_FILES", [tmp_path / "node", tmp_path / "xocl.txt"])
     monkeypatch.setattr(bitstreams, "FOLDER", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name"),
+    [
+        ("node", "Pynq-Z2\0", "pynq-z2"),
+        ("node", "AUP-ZU3\0", "aup-zu3"),
+        ("node", "ZCU104\0", "zcu104"),
+        ("xocl.txt", "KV260\n", "kv260"),
+        ("xocl.txt", "KR260\n", None),
+    ],
+)
+def test_each_board_is_known_by_the_name_that_its_image_gives_it(on_an_ultra96, tmp_path, file, text, name):
+    (tmp_path / "node").unlink()
+    (tmp_path / file).write_text(text)
+    assert boards.detect() == name
+
+
+def test_a_fingerprint_ignores_the_board_and_a_new_field_at_its_default():
+    later = make_dataclass("SvmCore", [("novelty", int, 4)], bases=(SvmCore,), frozen=True, kw_only=True)
+    assert later(lanes=8).fingerprint == SvmCore(board="kv260", lanes=8).fingerprint
+    assert len({core.fingerprint for core in (SvmCore(), SvmCore(lanes=8), later(lanes=8, novelty=5))}) == 3
 
 
 def test_off_a_board_auto_is_the_cpu():

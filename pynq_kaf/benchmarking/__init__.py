@@ -9,8 +9,8 @@ from ..board.power import Meter
 from ..checks import number, one_of
 from ..errors import BackendError
 from ..progress import Progress
-from .measuring import Settings, measure
-from .report import Report
+from .measuring import BenchSettings, measure
+from .report import BenchReport
 from .workloads import WORKLOADS
 
 
@@ -23,20 +23,20 @@ def bench(
     clock_mhz: float | None = None,
     meter: Meter = None,
     power_seconds: float = 5.0,
-) -> Report:
+) -> BenchReport:
     """Measure throughput, latency and power, and return a report to print, plot or turn into JSON.
 
     backends       Left out, every one that can run here. One that is named must run.
     tasks          "filter", "svm" or both.
     core           The board whose shipped cores are used. Left out, the one we are on, or the Pynq-Z1.
     seconds        For each throughput figure.
-    clock_mhz      The clock at which simulated cycles are projected. Left out, the board's goal.
+    clock_mhz      The clock at which simulated cycles are projected. Left out, the simulated board's.
     meter          For a board without sensors: the path of a meter's log, or watts read off one.
     power_seconds  For each idle and each loaded power figure.
     """
     named = [one_of("a back end", name, BACKENDS) for name in _listed(backends or ())]
     workloads = [WORKLOADS[one_of("a task", name, WORKLOADS)](core) for name in _listed(tasks)]
-    settings = Settings(
+    settings = BenchSettings(
         number("seconds", seconds, 0, 3600),
         None if clock_mhz is None else number("clock_mhz", clock_mhz, 0),
         meter,
@@ -57,7 +57,7 @@ def bench(
                         raise
                     absent[f"{workload.name} on {backend}"] = str(error)
                 progress.advance()
-    return Report(workloads, rows, absent)
+    return BenchReport(workloads, rows, absent)
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ LARGER_BATCHES = (4096, 65_536)  # only where there is an FPGA for the CPU to lo
 FEWEST_RUNS, MOST_RUNS = 3, 1000
 
 
-class Settings(NamedTuple):
+class BenchSettings(NamedTuple):
     seconds: float
     clock_mhz: float | None
     meter: Meter
@@ -71,7 +71,7 @@ class Row:
     power: Power
 
 
-def measure(workload: Workload, backend: str, settings: Settings) -> Row:
+def measure(workload: Workload, backend: str, settings: BenchSettings) -> Row:
     clock_mhz = None
     if backend in ("sim", "fpga"):
         with connect(backend, workload.core) as link:

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .report import Report, describe
+from .report import BenchReport, describe
 
 STYLES: dict[str, dict[str, Any]] = {
     "measured": {"facecolor": "C0"},
@@ -14,7 +14,7 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def draw(report: Report, figure: Figure) -> None:
+def draw(report: BenchReport, figure: Figure) -> None:
     panels = figure.subplots(len(report.workloads), squeeze=False)[:, 0]
     for axes, workload in zip(panels, report.workloads):
         bars = [(describe(row), row.bulk.rate.median, row.label) for row in report.rows_of(workload)]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Report(Plotted):
+class BenchReport(Plotted):
     def __init__(self, workloads: list[Workload], rows: list[Row], absent: dict[str, str]) -> None:
         self.workloads, self.rows, self.absent = workloads, rows, absent
         self.machine = describe_machine()

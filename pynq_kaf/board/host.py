@@ -7,7 +7,6 @@ from threading import Lock, RLock
 from typing import TYPE_CHECKING, Any
 
 from ..cores.base import Core
-from ..cores.boards import Board
 from .buffers import BufferPool
 
 if TYPE_CHECKING:
@@ -21,8 +20,8 @@ class Host(ABC):
 
     patience: float  # seconds of `now()` for which a healthy DMA may show no progress
 
-    def __init__(self, board: Board, device: Any) -> None:
-        self.board, self.device = board, device
+    def __init__(self, device: Any) -> None:
+        self.device = device
         self.buffers = BufferPool(device)
         self.link: Link | None = None
         self.turn = RLock()

@@ -5,38 +5,36 @@ from contextlib import suppress
 
 import numpy as np
 
+from pynq_kaf.overlays.bitstreams import how_to_build
+
 from ..cores.base import Core
 from ..errors import BackendError, HardwareError
-from .bitstreams import how_to_build
 from .buffers import Buffer
-from .host import Host
-from .loading import load
+from .loading import Loaded
 from .packets import Mover, Packet
 
 
 class Link:
     """Get one from `connect`. `token` is a free slot, which any reset or reload sets to None."""
 
-    def __init__(self, host: Host, core: Core) -> None:
-        self.core, self._host = core, host
+    def __init__(self, loaded: Loaded, core: Core) -> None:
+        self.core, self._loaded = core, loaded
         self.token: object = None
-        self._loaded = load(host, core)
-        self.clock_mhz, self.vivado = self._loaded.clock_mhz, self._loaded.vivado
-        overlay = self._loaded.overlay
-        self._registers = overlay.core.mmio
-        self._check_identity()
+        self.clock_mhz, self.build_report = loaded.clock_mhz, loaded.build_report
+        self._registers = loaded.registers(loaded.core_block)
+        self._check_constants()
 
-        self._mover = Mover(host, self._loaded, core.input_bits // 8, self.read)
+        self._mover = Mover(loaded, core.input_bits // 8, self.read)
         self.counters = self._mover.counters
         self.max_lent_bytes, self.max_packet_bytes = self._mover.max_lent_bytes, self._mover.max_packet_bytes
         self.reset()
 
-    def _check_identity(self) -> None:
-        for name in ("identity", "version", "fingerprint"):
-            if (found := self.read(name)) != (wanted := self.core.registers[name].value):
+    def _check_constants(self) -> None:
+        for register in self.core.registers:
+            if register.access == "constant" and (found := self.read(register.name)) != register.value:
                 raise BackendError(
-                    f"the bitstream holds another core: its {name} is {found:#x}, and this version of "
-                    f"pynq_kaf expects {wanted:#x}; {how_to_build(self.core)}"
+                    f"the bitstream holds another core: its {register.name} is {found:#x}, and this version "
+                    f"of pynq_kaf expects {register.value:#x}; {how_to_build(self.core)}"
                 )
 
     def is_usable(self) -> bool:
@@ -80,7 +78,7 @@ class Link:
         """A buffer of `size` bytes or a few more, for one direction. It outlives the link and any reload."""
         if not 0 < size <= self.max_lent_bytes:
             raise ValueError(f"a DMA buffer holds 1 to {self.max_lent_bytes:,} bytes, not {size:,}")
-        return Buffer(self._host.device, self._mover.padded(size))
+        return Buffer(self._loaded.host.device, self._mover.padded(size))
 
     def exchange(
         self, words: np.ndarray, reply_words: int, exact: bool = True, cycles: int = 0

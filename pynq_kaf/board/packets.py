@@ -8,7 +8,6 @@ import numpy as np
 from ..errors import HardwareError
 from . import dma
 from .buffers import POOL_SIZES, Buffer
-from .host import Host
 from .loading import Loaded
 
 SPIN_SECONDS = 1e-3  # a longer wait sleeps between polls, which saves power and frees the GIL
@@ -39,7 +38,7 @@ class Counters:
 
 
 @dataclass
-class _Transfer:
+class _Flight:
     packet: Packet
     source: Buffer
     sink: Buffer
@@ -48,19 +47,19 @@ class _Transfer:
 
 
 class Mover:
-    def __init__(self, host: Host, loaded: Loaded, beat_bytes: int, read_core: Callable[[str], int]) -> None:
-        import pynq
+    def __init__(self, loaded: Loaded, beat_bytes: int, read_core: Callable[[str], int]) -> None:
+        from pynq.lib.dma import DMA
 
-        self._host, self._loaded, self._beat_bytes, self._read_core = host, loaded, beat_bytes, read_core
-        block = loaded.overlay.ip_dict["dma"]
-        self._mmio = pynq.MMIO(block["phys_addr"], block["addr_range"], device=host.device)
-        dma.restart(host, self._mmio)  # first, because making pynq's driver waits for the DMA to start
-        driver = loaded.overlay.dma
+        self._host, self._loaded = loaded.host, loaded
+        self._beat_bytes, self._read_core = beat_bytes, read_core
+        self._mmio = loaded.registers(loaded.dma_block)
+        dma.restart(self._host, self._mmio)  # first, because making pynq's driver waits for the DMA to start
+        driver = DMA(loaded.dma_block)
         self._send, self._receive = driver.sendchannel, driver.recvchannel
         self.max_lent_bytes: int = driver.buffer_max_size // beat_bytes * beat_bytes
         self.max_packet_bytes = min(POOL_SIZES[-1], self.max_lent_bytes)
         self.counters = Counters()
-        self._in_flight: _Transfer | None = None  # keeps its buffers alive until the DMA has stopped
+        self._in_flight: _Flight | None = None  # keeps its buffers alive until the DMA has stopped
         self._words_received = 0
 
     def is_running(self) -> bool:
@@ -104,7 +103,7 @@ class Mover:
             raise ValueError("this buffer is still in flight; alternate between two for each direction")
         return lent
 
-    def _prepare(self, packet: Packet, half: int) -> _Transfer:
+    def _prepare(self, packet: Packet, half: int) -> _Flight:
         size = self.padded(int(packet.send_bytes))
         source = self._buffer("send", half, size, packet.source)
         sink = self._buffer("receive", half, 4 * packet.reply_words, packet.sink)
@@ -112,16 +111,16 @@ class Mover:
             source.bytes[packet.send_bytes : size] = 0
         if packet.fill:
             packet.fill(source.bytes[: packet.send_bytes])
-        return _Transfer(packet, source, sink, size)
+        return _Flight(packet, source, sink, size)
 
-    def _start(self, transfer: _Transfer) -> None:
+    def _start(self, transfer: _Flight) -> None:
         self._require_loaded()
         self._in_flight, transfer.started = transfer, self._host.now()
         # The reply has somewhere to go before anything is sent, or a full pipeline would stop both.
         self._receive.transfer(transfer.sink.block[: 4 * transfer.packet.reply_words])
         self._send.transfer(transfer.source.block[: transfer.padded_bytes])
 
-    def _finish(self, transfer: _Transfer) -> np.ndarray:
+    def _finish(self, transfer: _Flight) -> np.ndarray:
         packet, counters = transfer.packet, self.counters
         self._wait(packet)
         counters.dma_seconds += self._host.now() - transfer.started

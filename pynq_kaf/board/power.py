@@ -1,4 +1,4 @@
-"""Idle and loaded watts round a piece of work: from the Ultra96's rails, a meter's log or typed figures."""
+"""Idle and loaded watts round a piece of work: from a board's rails, a meter's log or typed figures."""
 
 import os
 import time
@@ -14,12 +14,19 @@ import numpy as np
 from ..checks import number
 from ..cores.boards import detect
 
-# From Avnet's sensor configurations. v1 has one sensor on its input, and v2 one on each regulator's output.
-WHOLE_BOARD_RAIL = "VSYS"
-V2_RAILS = ("INT", "PSINT_FP", "PSINT_LP", "PSAUX", "PSPLL", "PSDDR", "AUX", "1V2", "3V3", "3V3_D")
+# For each board, the sets of rails that it may have, the best first, and what each covers. The names are
+# from the makers' sensor configurations. Kria-PYNQ has none, so its one sensor keeps libsensors' own name.
+RAILS = {
+    "ultra96": {
+        "VSYS": "the whole board",
+        "INT PSINT_FP PSINT_LP PSAUX PSPLL PSDDR AUX 1V2 3V3 3V3_D": "which is less than the whole board",
+    },
+    "kv260": {"power1": "the module without its carrier card"},
+    "zcu104": {"12V": "the whole board"},
+}
 
 SAMPLE_SECONDS = 0.1
-MAX_WATTS = 60  # more than either board's supply gives, so a larger figure is in another unit
+MAX_WATTS = 60  # more than any board's supply gives, so a larger figure is in another unit
 
 Meter = str | os.PathLike[str] | float | tuple[float, float] | None
 Span = tuple[float, float]
@@ -74,13 +81,17 @@ def _repeat(work: Callable[[], object], seconds: float) -> tuple[int, Span]:
     return calls, (start, start + time.perf_counter() - began)
 
 
-def _sensors() -> dict[str, Any]:
-    """Both versions call themselves Ultra96, so the rails' names tell them apart."""
-    import pynq
+def _sensors() -> tuple[dict[str, Any], str]:
+    """This board's sensors, and what they cover. Only their names tell the two Ultra96 versions apart."""
+    for names, covers in RAILS.get(detect() or "", {}).items():
+        import pynq
 
-    powers = {name: rail.power for name, rail in pynq.get_rails().items() if rail.power is not None}
-    wanted = [WHOLE_BOARD_RAIL] if WHOLE_BOARD_RAIL in powers else V2_RAILS
-    return {name: powers[name] for name in wanted if name in powers}
+        rails = pynq.get_rails()
+        if sensors := {
+            name: rails[name].power for name in names.split() if name in rails and rails[name].power
+        }:
+            return sensors, covers
+    return {}, ""
 
 
 def _averaged(sensors: dict[str, Any], during: Callable[[], Any]) -> tuple[np.ndarray, Any]:
@@ -104,16 +115,14 @@ def _averaged(sensors: dict[str, Any], during: Callable[[], Any]) -> tuple[np.nd
 
 def _from_rails(work: Callable[[], object], seconds: float) -> Power:
     way_out = "give a meter's log or type its reading"
-    if detect() != "ultra96" or not (sensors := _sensors()):
+    sensors, covers = _sensors()
+    if not sensors:
         return Power(f"this machine has no power rail with a sensor; {way_out}")
     idle, _ = _averaged(sensors, lambda: time.sleep(seconds))
     loaded, (calls, (start, end)) = _averaged(sensors, lambda: _repeat(work, seconds))
     if not (idle.sum() > 0 and loaded.sum() > 0):
         return Power(f"the sensors of {', '.join(sensors)} give no reading; {way_out}")
-    if WHOLE_BOARD_RAIL in sensors:
-        source = f"rail {WHOLE_BOARD_RAIL}, the whole board"
-    else:
-        source = f"rails {' + '.join(sensors)}, which is less than the whole board"
+    source = f"rail{'s' * (len(sensors) > 1)} {' + '.join(sensors)}, {covers}"
     rails = dict(zip(sensors, zip(idle.tolist(), loaded.tolist())))
     return Power(source, float(idle.sum()), float(loaded.sum()), calls, end - start, rails)
 

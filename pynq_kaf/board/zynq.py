@@ -1,16 +1,18 @@
 """The real board that this process runs on."""
 
 import fcntl
+import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pynq_kaf.overlays.bitstreams import bitstream_path
+
 from ..cores.base import Core
-from ..cores.boards import Board, detect
+from ..cores.boards import detect, find_board, title_here, unknown_board
 from ..errors import BackendError, HardwareError
-from .bitstreams import bitstream_path
 from .host import Host, pynq_globals
 
 LOCK_FILE = "/run/pynq_kaf.lock"
@@ -20,16 +22,13 @@ LOCK_SECONDS = 30.0
 class ZynqHost(Host):
     patience = 1.0
 
-    def __init__(self, board: Board) -> None:
-        if (here := detect()) is None:
+    def __init__(self) -> None:
+        if (title := title_here()) is None:
             raise BackendError(
-                'backend="fpga" needs a Pynq-Z1 or an Ultra96 that runs PYNQ; on this computer, '
-                'backend="emulator" and backend="sim" give the same bits'
+                'backend="fpga" needs a board that runs PYNQ; on this computer, backend="emulator" and '
+                'backend="sim" give the same bits'
             )
-        if here != board.name:
-            raise BackendError(
-                f"this core is for the {board.name}, but the board is a {here}; leave out core="
-            )
+        self._title = title
         if os.geteuid() != 0 or "XILINX_XRT" not in os.environ:
             raise BackendError(
                 "pynq needs root and XILINX_XRT; use the board's Jupyter, or run `sudo -i` first"
@@ -37,8 +36,9 @@ class ZynqHost(Host):
         import pynq
 
         with pynq_globals:
-            super().__init__(board, pynq.Device.active_device)
-        self._state_folder = pynq.pl_server.global_state.STATE_DIR
+            super().__init__(pynq.Device.active_device)
+        names = ("global_pl_state.json", "global_pl_state_.json")  # pynq 3.0's, and its successors'
+        self._records = [os.path.join(pynq.pl_server.global_state.STATE_DIR, name) for name in names]
 
     def now(self) -> float:
         return time.perf_counter()
@@ -64,17 +64,23 @@ class ZynqHost(Host):
 
     def last_download(self) -> object:
         """`Overlay.is_loaded()` knows only of this process, but pynq records each download in a file."""
-        for name in ("global_pl_state.json", "global_pl_state_.json"):  # pynq 3.0 and 3.1
-            if os.path.exists(record := os.path.join(self._state_folder, name)):
-                return os.stat(record).st_mtime_ns
-        return None
+        return [os.stat(record).st_mtime_ns for record in self._records if os.path.exists(record)]
 
     @contextmanager
     def loading(self, core: Core) -> Iterator[Path]:
         import pynq
 
-        if (bitstream := bitstream_path(core)).exists():
-            pynq.PL.reset()  # or pynq may reuse what it read from an earlier .hwh
+        if (here := detect()) is None:
+            raise BackendError(unknown_board(self._title))
+        if here != find_board(core.board).name:
+            raise BackendError(
+                f"this core is for the {core.board}, but the board is a {here}; leave out core="
+            )
+        # With a record of our own overlay, pynq may reuse what it read from an earlier .hwh. But it needs
+        # the record of one that has AXI shutdown managers, to stop that overlay's traffic.
+        records = [json.loads(Path(path).read_text()) for path in self._records if os.path.exists(path)]
+        if (bitstream := bitstream_path(core)).exists() and not any(r["shutdown_ips"] for r in records):
+            pynq.PL.reset()
         yield bitstream
 
 

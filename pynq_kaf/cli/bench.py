@@ -16,9 +16,11 @@ from .outputs import check_outputs
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--backends", type=columns, metavar="A,B", help="default: all that can run here")
     parser.add_argument("--tasks", type=columns, default=["filter", "svm"], metavar="A,B", help="filter, svm")
-    parser.add_argument("--core", metavar="BOARD", help="whose shipped cores to use: pynq-z1 or ultra96")
+    parser.add_argument("--core", metavar="BOARD", help="whose shipped cores to use, such as pynq-z1")
     parser.add_argument("--seconds", type=float, default=2.0, help="for each throughput figure (default: 2)")
-    parser.add_argument("--clock-mhz", type=float, help="at which to project (default: the board's goal)")
+    parser.add_argument(
+        "--clock-mhz", type=float, help="at which to project (default: the simulated board's)"
+    )
     meter = parser.add_mutually_exclusive_group()
     meter.add_argument("--meter", metavar="LOG", help="a file to which an external meter is logging watts")
     meter.add_argument(

@@ -1,7 +1,6 @@
 """The options with which `synth`, `build` and `selftest` pick a core."""
 
 import ast
-import dataclasses
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -33,8 +32,7 @@ def chosen_core(args: Namespace, kind: str | None = None) -> Core:
         if not isinstance(shipped, FilterCore):
             raise ValueError("--paper is a filter core; add --core filter")
         return FilterCore.paper(**{**changes, "board": shipped.board})
-    fields = [field.name for field in dataclasses.fields(shipped) if field.name != "board"]
-    known_options(changes, fields, f"the {shipped.kind} core")
+    known_options(changes, shipped.parameters, f"the {shipped.kind} core")
     for name, value in changes.items():
         if type(value) is not type(usual := getattr(shipped, name)):
             raise ValueError(f"{name} is {value!r}; give a value like the shipped {usual!r}")

@@ -34,7 +34,7 @@ GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
             "(default: the most accurate filter that the back end runs at full rate)",
         ),
         ("backend", value, "NAME", "auto (the default), cpu, emulator, sim or fpga"),
-        ("core", value, "BOARD", "whose shipped core the last three use: pynq-z1, ultra96 or ultra96v2"),
+        ("core", value, "BOARD", "whose shipped core the last three use, such as pynq-z1 or kv260"),
         ("preprocess", value, "MODE", "auto (the default), or none for the textbook algorithm"),
     ],
     "the file's columns, by name or by position from 1": [

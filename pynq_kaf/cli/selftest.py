@@ -7,8 +7,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from ..board import detect
-from ..cores.boards import KINDS
+from ..cores.boards import KINDS, core_class, resolve_core, title_here
 from ..machine import describe_machine
 from ..selftest import selftest
 from .core_options import add_core_options, chosen_core
@@ -21,8 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    backend, machine = args.backend or ("fpga" if detect() else "sim"), describe_machine()
-    cores = [chosen_core(args, kind) for kind in ([args.core] if args.core else KINDS)]
+    backend, machine = args.backend or ("fpga" if title_here() else "sim"), describe_machine()
+    cores = [
+        chosen_core(args, kind) if args.set or args.paper else resolve_core(args.board, core_class(kind))
+        for kind in ([args.core] if args.core else KINDS)
+    ]
     if args.json:
         reports = [selftest(core, backend) for core in cores]
         passed = all(report.passed for report in reports)

@@ -2,9 +2,9 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from .registers import Register, RegisterMap
 
@@ -35,18 +35,29 @@ class Core(ABC):
         """The name of the Python module whose `Datapath` builds this core."""
         return f"pynq_kaf.hw.{self.kind}"
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The fields that shape the gateware, which is the same on every board."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.init and f.name != "board"}
+
+    @property
+    def description(self) -> str:
+        """The call that makes this core, on any board."""
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
+
     @cached_property
     def fingerprint(self) -> int:
-        return zlib.crc32(repr(self).encode())
+        """Leaves out what is at its default, so that adding a field does not orphan a bitstream."""
+        defaults = {field.name: field.default for field in fields(self)}
+        changed = sorted(item for item in self.parameters.items() if item[1] != defaults[item[0]])
+        return zlib.crc32(repr((type(self).__name__, changed)).encode())
 
     @cached_property
     def registers(self) -> RegisterMap:
         shell = [
             Register("identity", "constant", "The kind of core, as four letters", value=self.identity),
             Register("version", "constant", "Version of the registers and streams", value=self.version),
-            Register(
-                "fingerprint", "constant", "CRC-32 of all the core's parameters", value=self.fingerprint
-            ),
+            Register("fingerprint", "constant", "CRC-32 of the core's parameters", value=self.fingerprint),
             Register("reset", "setting", "1 holds the datapath in reset and clears the counters", width=1),
             Register("cycles", "status", "Clock cycles for which the datapath was busy", width=48),
             Register("beats_in", "status", "Beats taken from the input stream"),

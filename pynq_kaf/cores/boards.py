@@ -1,81 +1,111 @@
 """The supported boards, and the cores that ship for them."""
 
+import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from pynq_kaf.overlays import bitstreams
 
 from ..checks import one_of
 from .base import Core
 
 CoreType = TypeVar("CoreType", bound=Core)
-BOARD_NODE = "/proc/device-tree/chosen/pynq_board"
+# A PYNQ image names its board in the first. Kria-PYNQ, which installs onto Ubuntu, writes only the second.
+NAME_FILES = ("/proc/device-tree/chosen/pynq_board", "/etc/xocl.txt")
 DEFAULT_BOARD = "pynq-z1"
 KINDS = {"filter": "FilterCore", "svm": "SvmCore"}
+FALLBACKS = 3  # smaller cores that a build goes on to, if a shipped one does not fit
+CLOCK_TOLERANCE = 1.001  # Vivado and pynq round the same frequency differently
 
 
-@dataclass(frozen=True, kw_only=True)
-class Board:
+@dataclass(frozen=True)
+class Family:
     name: str
-    title: str  # as pynq spells it
-    part: str
     arch: str
+    port_bits: int  # width of the processor's high-performance memory port
+    likely_mhz: dict[str, float] = field(hash=False)  # for each kind of core, from the depth of its logic
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    family: Family
     dsps: int
     luts: int
     flip_flops: int
     block_rams: int  # of 36 kbit
-    port_bits: int  # width of the processor's high-performance memory port
+
+
+@dataclass(frozen=True)
+class Board:
+    title: str  # as pynq spells it
+    chip: Chip
+    package: str  # with the speed grade
     pll_mhz: int  # the fabric's clock is this over a whole number
-    goal_divisors: dict[str, int] = field(hash=False)  # for each kind of core
 
-    def goal_mhz(self, kind: str) -> float:
-        """The clock that a build tries first."""
-        return self.pll_mhz / self.goal_divisors.get(kind, self.goal_divisors["filter"])
+    @property
+    def name(self) -> str:
+        return self.title.lower()
 
+    @property
+    def part(self) -> str:
+        return self.chip.name + self.package
+
+    def divisor(self, mhz: float) -> int:
+        """That of the fastest clock which is not above `mhz`."""
+        return math.ceil(self.pll_mhz / (mhz * CLOCK_TOLERANCE))
+
+    def projected_mhz(self, kind: str) -> float:
+        """The clock of the simulated board, and so of projected rates."""
+        likely = self.chip.family.likely_mhz
+        return self.pll_mhz / self.divisor(likely.get(kind, likely["filter"]))
+
+
+ZYNQ_7000 = Family("zynq-7000", "armv7l", 64, {"filter": 100, "svm": 100})
+ULTRASCALE = Family("zynq-ultrascale+", "aarch64", 128, {"filter": 215, "svm": 190})
+
+XC7Z020 = Chip("xc7z020", ZYNQ_7000, dsps=220, luts=53_200, flip_flops=106_400, block_rams=140)
+XCZU3EG = Chip("xczu3eg", ULTRASCALE, dsps=360, luts=70_560, flip_flops=141_120, block_rams=216)
+XCK26 = Chip("xck26", ULTRASCALE, dsps=1248, luts=117_120, flip_flops=234_240, block_rams=144)
+XCZU7EV = Chip("xczu7ev", ULTRASCALE, dsps=1728, luts=230_400, flip_flops=460_800, block_rams=312)
 
 BOARDS = {
     board.name: board
     for board in [
-        Board(
-            name="pynq-z1",
-            title="Pynq-Z1",
-            part="xc7z020clg400-1",
-            arch="armv7l",
-            dsps=220,
-            luts=53_200,
-            flip_flops=106_400,
-            block_rams=140,
-            port_bits=64,
-            pll_mhz=1000,
-            goal_divisors={"filter": 7, "svm": 10},
-        ),
-        Board(
-            name="ultra96",
-            title="Ultra96",
-            part="xczu3eg-sbva484-1-i",
-            arch="aarch64",
-            dsps=360,
-            luts=70_560,
-            flip_flops=141_120,
-            block_rams=216,
-            port_bits=128,
-            pll_mhz=1500,
-            goal_divisors={"filter": 5, "svm": 8},
-        ),
+        Board("Pynq-Z1", XC7Z020, "clg400-1", pll_mhz=1000),
+        Board("Pynq-Z2", XC7Z020, "clg400-1", pll_mhz=1000),
+        Board("Ultra96", XCZU3EG, "-sbva484-1-i", pll_mhz=1500),
+        Board("AUP-ZU3", XCZU3EG, "-sfvc784-2-e", pll_mhz=1500),
+        Board("KV260", XCK26, "-sfvc784-2LV-c", pll_mhz=1000),
+        Board("ZCU104", XCZU7EV, "-ffvc1156-2-e", pll_mhz=1500),
     ]
 }
 # Both versions have the same chip, and the SD image sets up the memory and the pins.
 BOARDS["ultra96v2"] = BOARDS["ultra96"]
 
 
+def title_here() -> str | None:
+    """What the PYNQ board that we are running on calls itself, supported or not."""
+    return next((Path(path).read_text().strip("\0\n") for path in NAME_FILES if os.path.exists(path)), None)
+
+
 def detect() -> str | None:
     """The name of the supported board that we are running on, or None."""
-    if not os.path.exists(BOARD_NODE):
-        return None
-    name = Path(BOARD_NODE).read_text().rstrip("\0\n").lower()
-    return BOARDS[name].name if name in BOARDS else None
+    board = BOARDS.get((title_here() or "").lower())
+    return board.name if board else None
+
+
+def unknown_board(title: str) -> str:
+    return (
+        f"pynq_kaf has no overlay for this {title}, only for {', '.join(BOARDS)}; put a core into your own "
+        "overlay with `pynq-kaf build --ip`, and call pynq_kaf.attach()"
+    )
 
 
 def find_board(name: str) -> Board:
@@ -87,20 +117,41 @@ def core_class(kind: str) -> type[Core]:
 
 
 def resolve_core(core: str | Core | None, cls: type[CoreType]) -> CoreType:
-    """The description that a `core=` argument means. None is the shipped core of the board we are on."""
-    if isinstance(core, cls):
-        return core
+    """The description that a `core=` argument means. None stands for the board that we are on.
+
+    A board's core is the largest of its shipped sizes that has an overlay here, or else the largest.
+    """
+    if isinstance(core, Core) and core.kind == cls.kind:
+        return cast(CoreType, core)
     if core is None:
         core = detect() or DEFAULT_BOARD
     if not isinstance(core, str):
         raise TypeError(f"core= takes a board's name or a {cls.__name__}, not {type(core).__name__}")
-    return _shipped(find_board(core).name, cls)
+    board = find_board(core).name
+    if bitstreams.any_installed():
+        for size in shipped_sizes(board, cls):
+            if bitstreams.has_bitstream(size):
+                return size
+    return _largest(board, cls)
 
 
 @cache
-def _shipped(board: str, cls: type[CoreType]) -> CoreType:
+def _largest(board: str, cls: type[CoreType]) -> CoreType:
     return cls(board=board, **shipped_fields(board, cls.kind))
 
 
+@cache
+def shipped_sizes(board: str, cls: type[CoreType]) -> tuple[CoreType, ...]:
+    """A board's shipped core, and then its fallbacks."""
+    largest, fields = _largest(board, cls), shipped_fields(board, cls.kind)
+    smaller = islice(smaller_sizes(largest), FALLBACKS)
+    return largest, *(cls(board=board, **fields | changes) for _, changes in smaller)
+
+
 def shipped_fields(board: str, kind: str) -> dict[str, Any]:
-    return import_module(f"pynq_kaf.overlays.{kind}").SHIPPED[board]
+    return import_module(f"pynq_kaf.overlays.{kind}").SHIPPED[BOARDS[board].chip.name]
+
+
+def smaller_sizes(core: Core) -> Iterator[tuple[float, dict[str, int]]]:
+    """Ever smaller cores: each one's rough share of this one's area, and the fields that differ."""
+    return import_module(f"pynq_kaf.overlays.{core.kind}").smaller(core)

@@ -1,5 +1,6 @@
 """A pynq device whose fabric is a core's Verilog, running under Verilator."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +8,16 @@ import pynq
 from pynq.metadata.runtime_metadata_parser import RuntimeMetadataParser
 from pynqmetadata.frontends import Metadata
 
-from pynq_kaf.overlays.design import PROCESSORS, WINDOW_BYTES
+from pynq_kaf.overlays.design import WINDOW_BYTES
 
-from ..cores.boards import Board
+from ..cores.boards import ULTRASCALE, ZYNQ_7000, Board
 from .fabric import Fabric
 from .memory import BASE, Memory
 
-# pynq's clock driver for each board, and the PLL setting that the SD image leaves there.
+# pynq's clock driver for each family, its PLL's register, and what that holds for so many MHz.
 CLOCKS = {
-    "pynq-z1": ("_ClocksZynq", {0xF800_0108: 20 << 12}),
-    "ultra96": ("_ClocksUltrascale", {0xFF5E_0020: 45 << 8}),
+    ZYNQ_7000: ("_ClocksZynq", 0xF800_0108, lambda mhz: mhz // 50 << 12),
+    ULTRASCALE: ("_ClocksUltrascale", 0xFF5E_0020, lambda mhz: mhz * 6 // 100 << 8 | 1 << 16),
 }
 FABRIC_ADDRESSES = range(0x4000_0000, 0xC000_0000)
 
@@ -31,20 +32,24 @@ class SimulatedDevice(pynq.Device):
     def __init__(self, board: Board) -> None:
         super().__init__(f"simulated {board.name}")
         self.capabilities = {"REGISTER_RW": True}
-        self.name, self.arch = board.title, board.arch
-        self.clock_driver, presets = CLOCKS[board.name]
+        self.name, self.arch = board.title, board.chip.family.arch
+        self._loop = asyncio.get_event_loop()  # as pynq's own device does, which fails in a new thread
+        self.clock_driver, pll, setting = CLOCKS[board.chip.family]
         self.memory = Memory()
         self.fabric: Fabric | None = None
-        self._processor_registers = dict(presets)
-        self._blocks = {address: name for name, address in PROCESSORS[board.name].addresses.items()}
+        self._processor_registers = {pll: setting(board.pll_mhz)}
+        self._blocks: dict[int, str] = {}
 
     def get_bitfile_metadata(self, bitfile_name: str, partial: bool = False) -> RuntimeMetadataParser:
         return RuntimeMetadataParser(Metadata(input=str(Path(bitfile_name).with_suffix(".hwh"))))
 
     def download(self, bitstream: Any, parser: Any = None) -> None:
         self.fabric = None
+        mapped = (block for block in parser.ip_dict.values() if "phys_addr" in block)
+        blocks = {"dma" if ":axi_dma:" in block["type"] else "core": block for block in mapped}
+        self._blocks = {block["phys_addr"]: role for role, block in blocks.items()}
         if library := Path(bitstream.bitfile_name).read_text():
-            length_bits = int(parser.ip_dict["dma"]["parameters"]["c_sg_length_width"])
+            length_bits = int(blocks["dma"]["parameters"]["c_sg_length_width"])
             self.fabric = Fabric(library, self.memory.ddr, BASE, length_bits)
         self.post_download(bitstream, parser, self.name)
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ..board.bitstreams import PAIRING_NOTE
+from pynq_kaf.overlays.bitstreams import PAIRING_NOTE
+
 from ..board.dma import DMACR, LENGTH, S2MM
 from ..cores.boards import Board
 from .conditions import TRANSFER_FAULTS, Fault, current

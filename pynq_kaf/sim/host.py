@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pynq
 
+from pynq_kaf.overlays.bitstreams import overlay_name
 from pynq_kaf.overlays.design import block_design
 
-from ..board.bitstreams import overlay_name
 from ..board.host import Host
 from ..cores.base import Core
 from ..cores.boards import Board
@@ -27,11 +27,12 @@ class SimulatedHost(Host):
     device: FaultyDevice
 
     def __init__(self, board: Board, device: FaultyDevice | None = None) -> None:
-        super().__init__(board, device or FaultyDevice(board))
+        super().__init__(device or FaultyDevice(board))
+        self.board = board
         self._set_clock("filter")
 
     def _set_clock(self, kind: str) -> None:
-        self._hertz = self.board.goal_mhz(kind) * 1e6
+        self._hertz = self.board.projected_mhz(kind) * 1e6
         self.patience = PATIENCE_CYCLES / self._hertz
 
     def now(self) -> float:

@@ -10,11 +10,11 @@ AXI = "xilinx.com:interface:aximm:1.0"
 def handoff(design: BlockDesign, mhz: float) -> str:
     """The .hwh of this design, as if it had met timing at `mhz`."""
     board, ps = design.board, design.processor
-    clocks: dict[str, object] = {ps.timed_mhz_key: f"{mhz:.6f}"}
+    clocks: dict[str, object] = {}
     for clock in range(4):
+        clocks |= ps.clock_parameters(board.pll_mhz, board.divisor(mhz), clock)
         clocks[ps.enable_key.format(clock)] = int(clock == 0)
-        clocks[ps.divisor_key.format(clock) + "0"] = round(board.pll_mhz / mhz)
-        clocks[ps.divisor_key.format(clock) + "1"] = 1
+        clocks[ps.source_key.format(clock)] = ps.config[ps.source_key.format(0)]
 
     root = Element("EDKSYSTEM", VIVADOVERSION="none (simulated)")
     SubElement(root, "SYSTEMINFO", NAME="simulated")

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..cache import announce, cached, digest
 from ..cores.base import Core
-from .tools import Design, as_design, run_tool, run_yosys, tool_version
+from .tools import VerilogDesign, as_design, run_tool, run_yosys, tool_version
 
 NEXTPNR = "nextpnr-ecp5"
 OPTIONS = ["--85k", "--package", "CABGA756", "--freq", "150", "--timing-allow-fail", "--quiet"]
@@ -44,7 +44,7 @@ class Routed:
         return {**asdict(self), "mhz": self.mhz}
 
 
-def route(source: Core | Design, seeds: Iterable[int] = (1, 2, 3)) -> Routed:
+def route(source: Core | VerilogDesign, seeds: Iterable[int] = (1, 2, 3)) -> Routed:
     """Place and route once for each seed, with hard multipliers and block RAM. Each result is cached."""
     design, tool = as_design(source), f"nextpnr {tool_version(NEXTPNR)}"
     script = f"synth_ecp5 -top {design.top} -json netlist.json"

@@ -13,7 +13,7 @@ from ..programs import run_program
 
 
 @dataclass(frozen=True)
-class Design:
+class VerilogDesign:
     """Any Verilog, such as one block of a core."""
 
     verilog: str
@@ -21,10 +21,10 @@ class Design:
     board: str = DEFAULT_BOARD
 
 
-def as_design(source: Core | Design) -> Design:
-    if isinstance(source, Design):
+def as_design(source: Core | VerilogDesign) -> VerilogDesign:
+    if isinstance(source, VerilogDesign):
         return source
-    return Design(verilog_file(source).read_text(), source.top_module, source.board)
+    return VerilogDesign(verilog_file(source).read_text(), source.top_module, source.board)
 
 
 def tool_version(tool: str) -> str:
@@ -43,6 +43,6 @@ def run_tool(tool: str, folder: Path, *arguments: str) -> None:
     run_program([sys.executable, "-c", program, *arguments], folder, f"{tool} failed")
 
 
-def run_yosys(design: Design, folder: Path, script: str) -> None:
+def run_yosys(design: VerilogDesign, folder: Path, script: str) -> None:
     (folder / "design.v").write_text(design.verilog)
     run_tool("yosys", folder, "-q", "-p", f"read_verilog design.v; {script}")

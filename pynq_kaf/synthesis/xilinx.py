@@ -1,8 +1,9 @@
-"""Counts what a core takes of its part. Yosys packs only the 7-series DSP, so that family serves both."""
+"""Counts what a core takes of its part. Yosys packs only the 7-series DSP, so that family serves all."""
 
 import json
+import re
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..cores.base import Core
 from ..cores.boards import find_board
 from . import depth
 from .depth import LogicPath
-from .tools import Design, as_design, run_yosys, tool_version
+from .tools import VerilogDesign, as_design, run_yosys, tool_version
 
 SYNTH = "synth_xilinx -family xc7 -flatten -abc9 -noiopad -noclkbuf"
 
@@ -32,6 +33,16 @@ COSTS: dict[str, dict[str, float]] = {
     "block_rams": {"RAMB18E1": 0.5, "RAMB36E1": 1},
 }
 FREE_CELLS = {"CARRY4", "MUXF7", "MUXF8"}
+
+_MEMORY = re.compile(r"(?m)^((?:  \(\*.*\n)*)(  reg \[\d+:0\] \S+ +)\[(\d+):0\];")
+
+
+def _as_vivado_sizes(memory: re.Match[str]) -> str:
+    """Vivado extends a block RAM's depth to a power of two (AMD's AR 61995 and UG906), and Yosys does not."""
+    attributes, declaration, last = memory.groups()
+    if re.search('_style = "(distributed|logic)"', attributes):
+        return memory[0]
+    return f"{attributes}{declaration}[{2 ** int(last).bit_length() - 1}:0];"
 
 
 def _usage(cells: dict[str, int]) -> dict[str, float]:
@@ -55,7 +66,8 @@ class Synthesis:
 
     @property
     def shares(self) -> dict[str, float]:
-        return {name: used / getattr(find_board(self.board), name) for name, used in self.used.items()}
+        chip = find_board(self.board).chip
+        return {name: used / getattr(chip, name) for name, used in self.used.items()}
 
     @property
     def fits(self) -> bool:
@@ -67,7 +79,8 @@ class Synthesis:
         for name, share in self.shares.items():
             verdict = "" if share <= BUDGET[name] else f"  over the limit of {BUDGET[name]:.0%}"
             used = f"{self.used[name]:,.1f}".removesuffix(".0")
-            lines.append(f"  {TITLES[name]:<20}{used:>8} of {getattr(board, name):>7,} {share:7.1%}{verdict}")
+            there = getattr(board.chip, name)
+            lines.append(f"  {TITLES[name]:<20}{used:>8} of {there:>7,} {share:7.1%}{verdict}")
         lines.append("Cells: " + ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.cells.items())))
         for module, cells in self.modules.items():
             used = ", ".join(f"{count:g} {TITLES[name]}" for name, count in _usage(cells).items() if count)
@@ -78,13 +91,14 @@ class Synthesis:
         return {**asdict(self), "used": self.used, "shares": self.shares, "fits": self.fits}
 
 
-def synthesise(source: Core | Design, quick: bool = False) -> Synthesis:
+def synthesise(source: Core | VerilogDesign, quick: bool = False) -> Synthesis:
     """Synthesise a core for its part. The result is cached.
 
     `quick` synthesises each shared block once instead of once for each copy. Nothing is then optimised
     across their boundaries, so the counts are somewhat high.
     """
     design, tool = as_design(source), f"Yosys {tool_version('yosys')}"
+    design = replace(design, verilog=_MEMORY.sub(_as_vivado_sizes, design.verilog))
     # A shared block's module is named after the top one. A dot marks any module's own parts.
     keep = f"setattr -mod -set keep_hierarchy 1 {design.top}_* *.* %d; " if quick else ""
     script = (

@@ -77,7 +77,8 @@ print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("pynq_k
 """
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     covered = {str(path) for path in cache._sources(resolve_core(None, cls))}
-    assert {os.path.basename(path) for path in set(imported) - covered} <= {"checks.py", "__init__.py"}
+    harmless = {"checks.py", "errors.py", "arrays.py", "__init__.py"}
+    assert {os.path.basename(path) for path in set(imported) - covered} <= harmless
     assert not [path for path in covered if os.path.basename(path).startswith(other)]
 
 

@@ -6,7 +6,6 @@ from loopback import CORE, LoopbackCore, beats, replies
 
 from pynq_kaf import sim
 from pynq_kaf.board import Packet, connect
-from pynq_kaf.sim.instant import instant
 
 pytestmark = pytest.mark.board
 
@@ -19,7 +18,7 @@ def link():
         yield link
 
 
-@pytest.mark.parametrize(("board", "mhz"), [("pynq-z1", 1000 / 7), ("ultra96", 300)])
+@pytest.mark.parametrize(("board", "mhz"), [("pynq-z1", 100), ("ultra96", 1500 / 7), ("kv260", 200)])
 def test_each_board_moves_one_beat_per_clock(board, mhz):
     data = beats(50_000)
     with connect("sim", LoopbackCore(board=board)) as link:
@@ -118,15 +117,3 @@ def test_lent_buffers_are_sent_and_received_in_place(link):
         link.stream([packet, packet])
     with pytest.raises(ValueError, match="4,194,304 bytes, not"):
         link.exchange(data, len(data))
-
-
-def test_the_instant_board_runs_the_driver_and_no_gateware():
-    def answer(sent, reply):
-        reply[:] = sent[: len(reply)]
-
-    with instant(answer), connect("sim", LoopbackCore(stages=99)) as link:
-        assert link.exchange(np.arange(8, dtype=np.uint8), 3).tolist() == [0, 1, 2]
-        assert (link.counters.packets, link.counters.bytes_sent, link.counters.bytes_received) == (1, 8, 12)
-    with connect("sim", CORE) as link:
-        link.write(offset=0)
-        assert link.exchange(np.array([2, 3], np.uint32), 1).tolist() == [5]

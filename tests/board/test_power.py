@@ -13,13 +13,13 @@ pytestmark = pytest.mark.board
 class Bench:
     """Work that draws power, and rails that see it."""
 
-    def __init__(self, monkeypatch, watts):
+    def __init__(self, monkeypatch, watts, board="ultra96"):
         self.calls = 0
         rails = {name: Rail(name) for name in watts}
         for name, levels in watts.items():
             rails[name].power = levels and Sensor(self, levels)
         monkeypatch.setattr(power, "SAMPLE_SECONDS", 0.02)
-        monkeypatch.setattr(power, "detect", lambda: "ultra96")
+        monkeypatch.setattr(power, "detect", lambda: board)
         monkeypatch.setattr(pynq, "get_rails", lambda: rails)
 
     def work(self):
@@ -42,6 +42,15 @@ def test_v1_reports_the_whole_board(monkeypatch):
     assert str(result) == "4.50 W idle, 6.25 W loaded (rail VSYS, the whole board)"
     assert result.calls == bench.calls > 0 and result.seconds >= 0.1
     assert result.joules_each(per_second=1e6) == pytest.approx(6.25e-6)
+
+
+@pytest.mark.parametrize(
+    ("board", "source"),
+    [("zcu104", "rail 12V, the whole board"), ("kv260", "rail power1, the module without its carrier card")],
+)
+def test_each_board_reads_its_own_rail(monkeypatch, board, source):
+    bench = Bench(monkeypatch, {"12V": (4, 6), "power1": (4, 6), "INT": (1, 2), "in1": None}, board)
+    assert str(power.measure(bench.work, 0.05)) == f"4.00 W idle, 6.00 W loaded ({source})"
 
 
 def test_v2_adds_its_regulators_and_names_them(monkeypatch):

@@ -49,4 +49,4 @@ def test_a_fault_goes_into_the_report_and_the_other_checks_still_run(capsys):
     assert "timed out" in core["checks"][1]["detail"]
 
     assert main(["selftest", "--backend", "fpga"]) == 1
-    assert "needs a Pynq-Z1 or an Ultra96" in capsys.readouterr().out
+    assert "needs a board that runs PYNQ" in capsys.readouterr().out

@@ -56,7 +56,7 @@ async def start(dut):
 class BusLink(Link):
     """The link's own register logic, over the bus models."""
 
-    clock_mhz, vivado, max_packet_bytes = 100, "none", 512
+    clock_mhz, build_report, max_packet_bytes = 100, "", 512
 
     def __init__(self, dut, lite, source, sink):
         async def exchange(data):

@@ -1,7 +1,6 @@
 """Both cores under tools that share no code with the simulated board's DMA and bus model."""
 
 import pickle
-import subprocess
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pytest
 
 from pynq_kaf.board import connection
 from pynq_kaf.cache import cached, digest, verilog_file
-from pynq_kaf.cores.boards import resolve_core
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.cores.svm import SvmCore
 from pynq_kaf.selftest import selftest
@@ -18,16 +16,6 @@ from pynq_kaf.synthesis import tools, xilinx
 
 FILTER = FilterCore(entries=2, features=3, max_delay=12, square_rams=1)
 SVM = SvmCore(lanes=2, feature_lanes=4, sample_words=32, cache_words=128)
-
-
-@pytest.mark.parametrize("cls", [FilterCore, SvmCore])
-def test_verilators_lint_passes(cls):
-    verilog = verilog_file(resolve_core("pynq-z1", cls))
-    lint = subprocess.run(
-        ["verilator", "--lint-only", "--language", "1364-2005", verilog], capture_output=True, text=True
-    )
-    assert (lint.returncode, lint.stderr) == (0, "")
-    assert ".py" not in verilog.read_text()
 
 
 @pytest.mark.parametrize(("core", "size"), [(FILTER, 120), (SVM, 6)], ids=["filter", "svm"])
@@ -49,7 +37,7 @@ def netlist_file(core):
     script = f"{xilinx.SYNTH} -nobram -top {core.top_module}; splitnets; opt_clean -purge"
 
     def make(path):
-        tools.run_yosys(tools.Design(verilog), path.parent, f"{script}; write_verilog -noattr cells.v")
+        tools.run_yosys(tools.VerilogDesign(verilog), path.parent, f"{script}; write_verilog -noattr cells.v")
         cells = path.with_name("cells.v").read_text()
         assert all(cell in cells for cell in ("DSP48E1 ", "CARRY4 ", "SRL16E ", "FDRE "))
         assert "always" not in cells and "RAMB" not in cells

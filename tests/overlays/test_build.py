@@ -8,31 +8,68 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from loopback import CORE, LoopbackCore
+from loopback import CORE
 
-from pynq_kaf import BackendError
-from pynq_kaf.board import bitstreams, has_bitstream
+import pynq_kaf
+from pynq_kaf import BackendError, FilterCore, SvmCore
 from pynq_kaf.cache import verilog_file
-from pynq_kaf.cli import build, main
-from pynq_kaf.overlays import vivado
-from pynq_kaf.overlays.design import block_design
+from pynq_kaf.cli import main
+from pynq_kaf.cores.boards import BOARDS, resolve_core
+from pynq_kaf.overlays import bitstreams, vivado
+from pynq_kaf.overlays.bitstreams import has_bitstream
 
-BOARDS = ["pynq-z1", "ultra96"]
 MOCK = Path(__file__).with_name("mock_vivado.tcl")
+AMD_DESIGNS = Path(find_spec("pynqmetadata").origin).parent / "tests/hwhs"
+# Each board's part, and the keys that set its PLL. They are from PYNQ's base overlays for the Z1, the Z2
+# and the ZCU104, PYNQ-HelloWorld, Ultra96-PYNQ, AUP-ZU3's boot design and Kria-PYNQ's base overlay.
+ZYNQ_PLL = {"PCW_CRYSTAL_PERIPHERAL_FREQMHZ": "50", "PCW_IOPLL_CTRL_FBDIV": "20"}
+PLL_1500 = {"PSU__CRL_APB__IOPLL_CTRL__FBDIV": "90", "PSU__CRL_APB__IOPLL_CTRL__DIV2": "1"}
+MAKERS = {
+    "pynq-z1": ("xc7z020clg400-1", ZYNQ_PLL),
+    "pynq-z2": ("xc7z020clg400-1", ZYNQ_PLL),
+    "ultra96": ("xczu3eg-sbva484-1-i", PLL_1500),
+    "ultra96v2": ("xczu3eg-sbva484-1-i", PLL_1500),
+    "aup-zu3": ("xczu3eg-sfvc784-2-e", PLL_1500),
+    "kv260": ("xck26-sfvc784-2LV-c", {**PLL_1500, "PSU__CRL_APB__IOPLL_CTRL__FBDIV": "60"}),
+    "zcu104": ("xczu7ev-ffvc1156-2-e", PLL_1500),
+}
 
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
+    """Every core's Verilog is the small loopback core's, under a first line that tells the mock its size."""
+
+    def small_verilog(core):
+        path = tmp_path / "stand-in.v"
+        path.write_text(
+            f"// {core.description}\n" + verilog_file(CORE).read_text().replace("loopback", core.kind)
+        )
+        return path
+
+    verilog_file(CORE)
     for name in ("bin", "installed"):
         (tmp_path / name).mkdir()
     (tmp_path / "bin/vivado").write_text(f"#!/bin/sh\nexec '{shutil.which('tclsh')}' '{MOCK}' \"$@\"\n")
     (tmp_path / "bin/vivado").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
-    for name, value in {"PATH_NS": "1", "CLOCK_ERROR": "1", "PROGRESS": "100%", "MISSING_IP": "none"}.items():
-        monkeypatch.setenv(f"MOCK_{name}", value)
     monkeypatch.setattr(bitstreams, "FOLDER", tmp_path / "installed")
-    monkeypatch.setattr(build, "chosen_core", lambda args: LoopbackCore(board=args.board or "pynq-z1"))
+    monkeypatch.setattr(vivado, "verilog_file", small_verilog)
     monkeypatch.chdir(tmp_path)
+
+
+def real_hwh(board):
+    return AMD_DESIGNS / ("resizer.hwh" if board.startswith("pynq-z") else "rfsoc_sam.hwh")
+
+
+def mock(board="pynq-z1", **given):
+    usual = {"rams_per_entry": 0.5, "routes_up_to": 999, "path_ns": 1, "phys_opt_ns": 0, "hold_fails": 0}
+    settings = {**usual, "synthesis_error": "", "version": 2022.1, "hwh": real_hwh(board), **given}
+    Path("mock.tcl").write_text("".join(f"set {name} {{{value}}}\n" for name, value in settings.items()))
+
+
+def build(*words, board="pynq-z1", **design):
+    mock(board, **design)
+    return main(["build", "--board", board, "--output", "out", *words])
 
 
 def recorded(name, folder="out"):
@@ -42,9 +79,8 @@ def recorded(name, folder="out"):
 
 def real_modules(board):
     """The IP in two of AMD's designs, from the .hwh files that come with pynqmetadata."""
-    folder = Path(find_spec("pynqmetadata").origin).parent / "tests/hwhs"
-    files = ["resizer.hwh", *(["rfsoc_sam.hwh"] if board == "ultra96" else [])]
-    return [module for name in files for module in ElementTree.parse(folder / name).iter("MODULE")]
+    files = dict.fromkeys([real_hwh("pynq-z1"), real_hwh(board)])
+    return [module for path in files for module in ElementTree.parse(path).iter("MODULE")]
 
 
 def names(modules, tag, **attributes):
@@ -55,7 +91,7 @@ def names(modules, tag, **attributes):
 
 @pytest.mark.parametrize("board", BOARDS)
 def test_every_name_is_real_and_every_bus_clock_reset_and_address_is_connected(board):
-    assert main(["build", "--board", board, "--output", "out"]) == 0
+    assert build(board=board, version=2025.2 if board == "zcu104" else 2022.1) == 0
     cells = {words[-1]: words[-2] for words in recorded("create_bd_cell")}
     config = {(cell, key.removeprefix("CONFIG.")): value for cell, key, value in recorded("set_property")}
     buses = [end for pair in recorded("connect_bd_intf_net") for end in pair]
@@ -65,7 +101,7 @@ def test_every_name_is_real_and_every_bus_clock_reset_and_address_is_connected(b
     def used(cell, paths):
         return {path.split("/")[1] for path in paths if path.startswith(f"{cell}/")}
 
-    verilog = Path("out/kaf_loopback.v").read_text()
+    verilog = Path("out/kaf_filter.v").read_text()
     top = verilog.split(f"module {cells.pop('core')}(")[1].split("endmodule")[0]
     ports = set(re.findall(r"^  (?:input|output) (?:\[\d+:0\] )?(\w+);", top, re.MULTILINE))
     in_buses = {f"{bus}_{pin.lower()}" for bus, pin in re.findall(r'interface:\w+:1.0 (\w+) (\w+)"', top)}
@@ -98,63 +134,131 @@ def test_every_name_is_real_and_every_bus_clock_reset_and_address_is_connected(b
     )
     assert resets == {"reset/interconnect_aresetn", "reset/peripheral_aresetn"}
 
+    zynq_7000, (part, pll) = board.startswith("pynq-z"), MAKERS[board]
+    assert recorded("create_project")[0][-1] == part
+    assert {key: config["ps", key] for key in pll} == pll
+    assert recorded("make_bd_intf_pins_external") == [["ps/DDR"], ["ps/FIXED_IO"]] * zynq_7000
+
     mapped = {
         (words[5], words[6].split("/")[0]): int(words[1], 16) for words in recorded("assign_bd_address")
     }
-    registers = [0x4040_0000, 0x43C0_0000] if board == "pynq-z1" else [0xA000_0000, 0xA001_0000]
+    registers = [0x4040_0000, 0x43C0_0000] if zynq_7000 else [0xA000_0000, 0xA001_0000]
     spaces = [("ps/Data", "dma"), ("ps/Data", "core"), ("dma/Data_MM2S", "ps"), ("dma/Data_S2MM", "ps")]
     assert mapped == dict(zip(spaces, [*registers, 0, 0]))
-    ps = block_design(LoopbackCore(board=board)).processor
-    assert {ps.timed_mhz_key, ps.port_bits_key} <= names(real_modules(board), "PARAMETER")
 
 
 @pytest.mark.parametrize(
-    ("board", "path_ns", "tried"),
+    ("board", "design", "placed", "met", "divisor"),
     [
-        ("pynq-z1", 6.9, [142.9]),
-        ("pynq-z1", 8.2, [142.9, 125, 111.1]),
-        ("ultra96", 3.4, [300, 250]),
-        ("ultra96", 6.5, [300, 166.7, 150]),
+        ("pynq-z1", {"path_ns": 7.9}, [125], 125, 8),
+        ("pynq-z1", {"path_ns": 8.2, "phys_opt_ns": 0.3}, [125], 125, 8),
+        ("pynq-z1", {"path_ns": 8.2}, [125], 111.1, 9),
+        ("pynq-z2", {"path_ns": 9.5}, [125, 111.1], 100, 10),
+        ("ultra96", {"path_ns": 6.5}, [250, 166.7], 150, 10),
+        ("kv260", {"path_ns": 4.5}, [250], 200, 5),
     ],
 )
-def test_the_clock_steps_down_until_timing_is_met(board, path_ns, tried, monkeypatch, capfd):
-    monkeypatch.setenv("MOCK_PATH_NS", str(path_ns))
-    assert main(["build", "--board", board, "--output", "out"]) == 0
-    assert [round(float(mhz), 1) for (mhz,) in recorded("launch_runs")] == tried
-    assert f"met timing at {tried[-1]:.1f} MHz, and will run at {tried[-1]:.1f} MHz" in capfd.readouterr().out
-    installed = bitstreams.bitstream_path(LoopbackCore(board=board))
-    assert installed.read_text().endswith(f"{recorded('launch_runs')[-1][0]} MHz\n")
+def test_missed_timing_steps_the_clock_down_from_one_synthesis(board, design, placed, met, divisor):
+    from pynqmetadata.frontends import Metadata
+
+    assert build(board=board, **design) == 0
+    assert [round(float(mhz), 1) for (mhz,) in recorded("place_design")] == placed
+    assert len(recorded("launch_runs")) == 1
+    installed = bitstreams.bitstream_path(resolve_core(board, FilterCore))
     assert bitstreams.check_pair(installed, "") and len(list(installed.parent.iterdir())) == 2
 
-
-def test_a_clock_that_vivado_changes_is_reported_as_the_board_will_run_it(monkeypatch, capfd):
-    monkeypatch.setenv("MOCK_CLOCK_ERROR", "0.97")
-    monkeypatch.setenv("MOCK_MISSING_IP", "*zynq_ultra*")
-    assert main(["build", "--board", "ultra96", "--output", "out", "--mhz", "260"]) == 0
-    assert "met timing at 242.5 MHz, and will run at 214.3 MHz" in capfd.readouterr().out
-    assert ["-type", "ip", "-vlnv", "xilinx.com:ip:zynq_ultra_ps_e:*", "ps"] in recorded("create_bd_cell")
-
-
-@pytest.mark.parametrize(("name", "value"), [("MOCK_PATH_NS", "50"), ("MOCK_PROGRESS", "40%")])
-def test_a_failed_build_installs_nothing_and_leaves_no_older_result(name, value, monkeypatch):
-    vivado.write_sources(CORE, Path("out"))
-    vivado.run_vivado(Path("out"))
-    monkeypatch.setenv(name, value)
-    assert main(["build", "--output", "out"]) != 0
-    assert main(["build", "--install", "out"]) != 0
-    assert not has_bitstream(CORE) and not list(Path("out").glob("*.bit"))
+    report = bitstreams.build_report(installed)
+    assert (
+        f"Vivado 2022.1 met timing at {met:.1f} MHz" in report and "41000 LUTs of 53200, 60000 flip" in report
+    )
+    assert Path("out", installed.stem + ".txt").read_text() == report + "\n"
+    if board != "ultra96":  # as pynq would set the clock, without our driver
+        blocks = Metadata(input=str(installed.with_suffix(".hwh"))).blocks.values()
+        (ps,) = [block for block in blocks if hasattr(block, "find_clock_divisor")]
+        assert (ps.find_clock_divisor(0, 0), ps.find_clock_divisor(0, 1)) == (divisor, 1)
 
 
-def test_without_vivado_the_folder_can_be_finished_elsewhere(capfd):
-    verilog_file(CORE)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", "")
-        assert main(["build"]) == 0
-    assert "vivado -mode batch -source build.tcl" in capfd.readouterr().out and not has_bitstream(CORE)
+@pytest.mark.parametrize(
+    ("design", "tried"),
+    [
+        ({"rams_per_entry": 2.5}, [60, 51]),
+        ({"rams_per_entry": 4}, [60, 30]),
+        ({"routes_up_to": 45}, [60, 51, 42]),
+    ],
+)
+def test_a_shipped_core_that_does_not_fit_or_route_is_built_smaller_and_then_used(design, tried):
+    assert build(**design) == 0
+    assert [int(entries) for _, entries in recorded("launch_runs")] == tried
+    core = resolve_core("pynq-z1", FilterCore)
+    assert core.entries == tried[-1] and has_bitstream(core)
+    assert f"{tried[-1]} entries" in bitstreams.bitstream_path(core).read_text()
+    assert resolve_core("pynq-z2", FilterCore).entries == 60
 
-    elsewhere = Path(bitstreams.overlay_name(CORE)).rename("a $folder [with] {odd} names")
+    series = pynq_kaf.datasets.mackey_glass(2000)
+    model = pynq_kaf.KNLMS(taps=7, gamma=2, eta=0.1, mu0=0.99, preprocess=None, backend="emulator")
+    assert len(model.fit(series).dictionary_) == tried[-1]
+
+    assert build() == 0  # a later build starts from the full size again
+    assert resolve_core("pynq-z1", FilterCore).entries == 60
+
+
+@pytest.mark.parametrize("board", BOARDS)
+@pytest.mark.parametrize("cls", [FilterCore, SvmCore])
+def test_each_shipped_core_has_three_fallbacks_in_its_folder(board, cls):
+    vivado.write_sources(resolve_core(board, cls), Path("out"))
+    assert len({path.read_text() for path in Path("out").glob("*.v")}) == 4
+
+
+TOO_MANY_RAMS = "ERROR: [Synth 8-5834] Design needs 500 RAMB18, which exceeds the device capacity of 280."
+
+
+@pytest.mark.parametrize(
+    ("words", "design", "advice"),
+    [
+        (
+            ["--set", "entries=100"],
+            {"rams_per_entry": 1.905},
+            "190.5 block RAMs of 140; try --set entries=70",
+        ),
+        (
+            ["--set", "entries=40"],
+            {"routes_up_to": 5},
+            "could not be placed and routed; try --set entries=34",
+        ),
+        (
+            ["--set", "entries=80"],
+            {"synthesis_error": TOO_MANY_RAMS},
+            "500 RAMB18 of 280; try --set entries=40",
+        ),
+        (["--paper"], {"routes_up_to": 5}, "try --set entries=25"),
+        (["--core", "svm", "--set", "lanes=8"], {"routes_up_to": 0}, "try --set lanes=4 --set sample_words="),
+        ([], {"routes_up_to": 5}, "try --set entries=21"),
+        ([], {"rams_per_entry": 99}, "try a much smaller core"),
+        ([], {"synthesis_error": "ERROR: [Common 17-345] A valid license was not found"}, "see runme.log"),
+        ([], {"path_ns": 50}, "no clock met timing"),
+        ([], {"hold_fails": 1}, "no clock met timing"),
+    ],
+)
+def test_a_failed_build_gives_advice_and_leaves_no_older_result(words, design, advice, capfd):
+    assert build(*words) == 0
+    shutil.rmtree("installed")
+    Path("installed").mkdir()
+    assert build(*words, **design) == 3
+    assert advice in capfd.readouterr().err and len(recorded("place_design")) <= 1 + 4
+    assert main(["build", "--install", "out"]) == 2
+    assert not list(Path("installed").iterdir()) and not list(Path("out").glob("*.bit"))
+
+
+def test_without_vivado_for_linux_the_folder_can_be_finished_elsewhere(capfd):
+    core = resolve_core(None, FilterCore)
+    Path("bin/vivado.bat").touch()  # as WSL sees it
+    assert main(["build"]) == 0
+    assert "vivado -mode batch -source build.tcl" in capfd.readouterr().out and not has_bitstream(core)
+
+    mock()
+    elsewhere = Path(bitstreams.overlay_name(core)).rename("a $folder [with] {odd} names")
     vivado.run_vivado(elsewhere)
-    assert main(["build", "--install", str(elsewhere)]) == 0 and has_bitstream(CORE)
+    assert main(["build", "--install", str(elsewhere)]) == 0 and has_bitstream(core)
 
     bitstream = next(elsewhere.glob("*.bit"))
     bitstream.write_text("from a later build")
@@ -165,12 +269,11 @@ def test_without_vivado_the_folder_can_be_finished_elsewhere(capfd):
         vivado.install(elsewhere)
 
 
-def test_the_verilog_option_writes_what_the_overlay_uses():
-    assert main(["build", "--verilog", "core.v"]) == main(["build", "--output", "out"]) == 0
-    assert Path("core.v").read_text() == Path("out/kaf_loopback.v").read_text()
-
-
-def test_a_folder_of_other_files_is_left_alone(capfd):
-    Path("build.tcl").write_text("mine")
-    assert main(["build", "--output", "."]) == 2
-    assert "choose an empty folder" in capfd.readouterr().err and Path("build.tcl").read_text() == "mine"
+@pytest.mark.parametrize("option", ["--output", "--ip"])
+def test_a_folder_of_other_files_is_left_alone(option, capfd, monkeypatch):
+    monkeypatch.setattr("pynq_kaf.overlays.ip.verilog_file", vivado.verilog_file)
+    for name in ("build.tcl", "README.md"):
+        Path(name).write_text("mine")
+    assert main(["build", option, "."]) == 2
+    assert "choose an empty folder" in capfd.readouterr().err
+    assert Path("build.tcl").read_text() == Path("README.md").read_text() == "mine"

@@ -9,7 +9,7 @@ from pynq_kaf.cli.core_options import add_core_options, chosen_core, core_words
 from pynq_kaf.cores.boards import resolve_core
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.cores.svm import SvmCore
-from pynq_kaf.synthesis import Design, Synthesis, route, synthesise
+from pynq_kaf.synthesis import Synthesis, VerilogDesign, route, synthesise
 
 pytestmark = pytest.mark.xdist_group("yosys")  # whose first run compiles it
 
@@ -34,12 +34,19 @@ endmodule
 
 
 def test_each_resource_is_counted_and_a_path_through_a_dsp_is_found():
-    report = synthesise(Design(KNOWN, board="ultra96"))
+    report = synthesise(VerilogDesign(KNOWN, board="ultra96"))
     assert report.used == {"dsps": 1, "luts": 5 + 4, "flip_flops": 0, "block_rams": 0.5}
     assert report.shares["dsps"] == 1 / 360 and report.fits
     deepest = report.paths[0]
     assert deepest.cells == {"DSP multiplier": 1}
     assert deepest.start == "fetched (block RAM)" and deepest.end == "product (M register)"
+
+
+def test_block_ram_is_counted_at_the_depth_that_vivado_gives_it():
+    verilog = """module top(input clk, input [35:0] a, input [11:0] at, output reg [35:0] word);
+  reg [35:0] bank [3071:0];
+  always @(posedge clk) begin bank[at] <= a; word <= bank[at]; end endmodule"""
+    assert synthesise(VerilogDesign(verilog)).used["block_rams"] == 4
 
 
 @pytest.mark.parametrize(
@@ -73,7 +80,7 @@ def test_deeper_logic_routes_at_a_lower_clock():
     def rate(expression):
         verilog = f"""module top(input clk, input [7:0] a, output reg [7:0] x, y);
                       always @(posedge clk) begin x <= a; y <= {expression}; end endmodule"""
-        return route(Design(verilog), seeds=[1]).mhz
+        return route(VerilogDesign(verilog), seeds=[1]).mhz
 
     assert rate("x + y") > 2 * rate("(x * y) * (x + y)") > 40
 

@@ -7,12 +7,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..board import connection
-from ..board.dma import ADDRESS, DMACR, DMASR, IDLE, LENGTH, S2MM
-from ..cores.base import Core
-from ..cores.boards import BOARDS, Board
-from .faulty import FaultyDevice
-from .host import SimulatedHost
+from pynq_kaf.board import connection
+from pynq_kaf.board.dma import ADDRESS, DMACR, DMASR, IDLE, LENGTH, S2MM
+from pynq_kaf.cores.base import Core
+from pynq_kaf.cores.boards import BOARDS, Board
+from pynq_kaf.sim.faulty import FaultyDevice
+from pynq_kaf.sim.host import SimulatedHost
 
 Answer = Callable[[np.ndarray, np.ndarray], object]
 

@@ -1,16 +1,16 @@
 """Where built overlays are kept, and whether a .bit and a .hwh belong together."""
 
+import os
 import re
 from pathlib import Path
 
-from pynq_kaf import overlays
+from pynq_kaf.cores.base import Core
+from pynq_kaf.errors import BackendError
 
-from ..cores.base import Core
-from ..errors import BackendError
+FOLDER = Path(__file__).parent
 
-FOLDER = Path(overlays.__file__).parent
-
-# A build ends the .hwh with the start of its .bit in hexadecimal, which holds the build's date and time.
+# A build ends the .hwh with its report, and with the start of its .bit in hexadecimal, which holds its date.
+REPORT_NOTE = "<!-- build report\n{}\n-->"
 PAIRING_NOTE = "<!-- bitstream starts {} -->"
 PAIRING_BYTES = 160
 
@@ -21,6 +21,10 @@ def overlay_name(core: Core) -> str:
 
 def bitstream_path(core: Core) -> Path:
     return FOLDER / f"{overlay_name(core)}.bit"
+
+
+def any_installed() -> bool:
+    return any(name.endswith(".bit") for name in os.listdir(FOLDER))
 
 
 def has_bitstream(core: Core) -> bool:
@@ -46,3 +50,9 @@ def check_pair(bitstream: Path, way_out: str) -> bool:
             if file.read(PAIRING_BYTES).hex().encode() != note[1]:
                 raise BackendError(f"{hwh} is from another build than {bitstream.name}; {way_out}")
     return bool(note)
+
+
+def build_report(bitstream: Path) -> str:
+    """The Vivado version, area and clock that the build recorded, or nothing."""
+    note = re.search(REPORT_NOTE.format("(.*?)"), bitstream.with_suffix(".hwh").read_text(), re.DOTALL)
+    return note[1] if note else ""
