@@ -15,8 +15,20 @@ NAMESPACES = {
     "spirit": "http://www.spiritconsortium.org/XMLSchema/SPIRIT/1685-2009",
     "xilinx": "http://www.xilinx.com",
 }
-FAMILIES = ("artix7", "kintex7", "virtex7", "zynq", "kintexu", "virtexu", "kintexuplus", "zynquplus")
-VIEWS = {"synthesis": "xilinx_verilogsynthesis", "simulation": "xilinx_verilogbehavioralsimulation"}
+FAMILIES = (
+    "artix7",
+    "kintex7",
+    "virtex7",
+    "zynq",
+    "kintexu",
+    "virtexu",
+    "kintexuplus",
+    "virtexuplus",
+    "zynquplus",
+)
+HDL_VIEWS = {"xilinx_verilogsynthesis": "synthesis", "xilinx_verilogbehavioralsimulation": "simulation"}
+DIALOG_VIEW, DIALOG_FILE = "xilinx_xpgui", "dialog.tcl"
+DIALOG = 'proc init_gui {IPINST} {\n    ipgui::add_param $IPINST -name "Component_Name"\n}\n'
 TAGGED_PORT = re.compile(
     r'X_INTERFACE_INFO = "(\S+) (\w+) (\w+)" \*\)\n(?:.*X_INTERFACE_PARAMETER = "(.*)" \*\)\n)?'
     r"  (in|out)put (?:\[(\d+):0\] )?(\w+);"
@@ -98,7 +110,7 @@ def write_ip(core: Core, folder: Path) -> None:
     )
     fusesoc = FUSESOC.format(top=top, version=core.version, kind=core.kind, fingerprint=core.fingerprint)
     files = {f"{top}.v": verilog, f"{top}.core": fusesoc, "component.xml": _component(core, ports)}
-    write_folder(folder, {**files, "README.md": page}, mark=f"{top}.core")
+    write_folder(folder, {**files, DIALOG_FILE: DIALOG, "README.md": page}, mark=f"{top}.core")
 
 
 def _node(tag: str, *content: Any, **attributes: object) -> ElementTree.Element:
@@ -148,7 +160,7 @@ def _port(port: TaggedPort) -> ElementTree.Element:
             _node("vector", _node("left", port.top_bit, format="long"), _node("right", 0, format="long"))
         )
     definition = _node(
-        "wireTypeDef", _node("typeName", "wire"), *(_node("viewNameRef", v) for v in VIEWS.values())
+        "wireTypeDef", _node("typeName", "wire"), *(_node("viewNameRef", v) for v in HDL_VIEWS)
     )
     wire.append(_node("wireTypeDefs", definition))
     return _named("port", port.name, wire)
@@ -163,27 +175,28 @@ def _component(core: Core, ports: list[TaggedPort]) -> str:
         *(_node(k, v, format="long") for k, v in sizes.items()),
         _node("usage", "register"),
     )
-    views = (
-        _named(
-            "view",
-            view,
-            _node("envIdentifier", f"verilogSource:vivado.xilinx.com:{use}"),
-            _node("language", "verilog"),
-            _node("modelName", top),
-            _node("fileSetRef", _node("localName", f"{view}_view_fileset")),
-        )
-        for use, view in VIEWS.items()
+    views, file_sets = [], []
+
+    def add_view(name: str, use: str, details: list[Any], file: ElementTree.Element) -> None:
+        reference = _node("fileSetRef", _node("localName", f"{name}_view_fileset"))
+        views.append(_named("view", name, _node("envIdentifier", use), *details, reference))
+        file_sets.append(_named("fileSet", f"{name}_view_fileset", file))
+
+    for name, use in HDL_VIEWS.items():
+        source = _named("file", f"{top}.v", _node("fileType", "verilogSource"))
+        details = [_node("language", "verilog"), _node("modelName", top)]
+        add_view(name, f"verilogSource:vivado.xilinx.com:{use}", details, source)
+    dialog = _named(
+        "file", DIALOG_FILE, _node("fileType", "tclSource"), _node("userFileType", "XGUI_VERSION_2")
     )
-    file_sets = (
-        _named(
-            "fileSet", f"{view}_view_fileset", _named("file", f"{top}.v", _node("fileType", "verilogSource"))
-        )
-        for view in VIEWS.values()
-    )
+    add_view(DIALOG_VIEW, ":vivado.xilinx.com:xgui.ui", [], dialog)
     instance_name = _node("value", top, resolve="user", id="PARAM_VALUE.Component_Name", order=1)
     extensions = _node(
         "xilinx:coreExtensions",
-        _node("xilinx:supportedFamilies", *(_node("xilinx:family", f, lifeCycle="Beta") for f in FAMILIES)),
+        _node(
+            "xilinx:supportedFamilies",
+            *(_node("xilinx:family", f, lifeCycle="Pre-Production") for f in FAMILIES),
+        ),
         _node("xilinx:taxonomies", _node("xilinx:taxonomy", "/UserIP")),
         _node("xilinx:displayName", top),
         # Vivado offers an upgrade, and leaves its cache alone, only when this changes.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the committed tree outside the checkout in the three ways that users do, and runs it.
-# $PYTHON has the dev extra. The board's environment needs python3.10 on the path, or in pyenv.
+# $PYTHON has the dev extra. python3.10 and python3.12 must be on the path, or in pyenv.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -31,17 +31,19 @@ wheel/bin/pip install -q --no-compile dist/*.whl
 runs_on wheel cpu emulator
 wheel/bin/pynq-kaf demo --backend emulator >/dev/null
 
-echo "From a git URL, with the sim extra"
-"$PYTHON" -m venv git
-git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://localhost$work/clone"
+echo "From a git URL, with the sim extra: on Python 3.12, as PYNQ 4 has it, that brings pynq 4"
+PYENV_VERSION=3.12 python3.12 -m venv git
+git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://localhost$work/clone" pytest hypothesis
+git/bin/pip freeze | grep -x pynq==4.0.0
 runs_on git cpu emulator sim
+git/bin/pytest -q -m board clone/tests/board/test_{zynq,device,selftest}.py
 PATH="$work/git/bin:$PATH" pynq get-notebooks pynq_kaf --ignore-overlays -p notebooks >/dev/null
 test -f notebooks/pynq_kaf/1_getting_started.ipynb
 
 echo "As on a board: Python 3.10 with the packages of the PYNQ 3.0.1 image, none of which may change"
 PYENV_VERSION=3.10 python3.10 -m venv board
 board/bin/pip install -q wheel
-board/bin/pip install -q --no-compile pynq==3.0.1 pynqmetadata==0.1.2 pynqutils==0.1.1 numpy==1.21.5 \
+board/bin/pip install -q --no-compile pynq==3.0.1 pynqmetadata==0.1.0 pynqutils==0.1.1 numpy==1.21.5 \
     pydantic==1.9.1 pycparser==2.19 setuptools==59.6.0 ipython==8.4.0 cffi==1.15.0 scipy==1.8.0 \
     matplotlib==3.5.1 tqdm pytest pytest-xdist hypothesis
 board/bin/pip freeze >before.txt

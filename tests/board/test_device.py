@@ -16,7 +16,10 @@ SEND_STATUS, RECEIVE_STATUS = 0x04, 0x34
 @pytest.fixture
 def overlay():
     with SimulatedHost(BOARDS["pynq-z1"]).loading(CORE) as bitstream:
-        yield pynq.Overlay(str(bitstream))
+        overlay = pynq.Overlay(str(bitstream), download=False)
+        overlay.clock_dict = {}  # pynq 4 cannot set a Zynq-7000's
+        overlay.download()
+        yield overlay
 
 
 def loop(dma, data, room):
@@ -74,7 +77,7 @@ def test_an_address_that_nothing_has_is_an_error(overlay):
     dma.write(0x18, 0x100)
     dma.write(0x28, 8)
     assert dma.read(SEND_STATUS) == 0x4041
-    assert overlay.core.read(0xFFFC) == 0
+    assert pynq.MMIO(0x43C0_FFFC).read() == 0
     with pytest.raises(BusHangError):
         pynq.MMIO(0x43C1_0000).read()
 

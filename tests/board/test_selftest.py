@@ -6,7 +6,7 @@ import pytest
 from pynq_kaf import sim
 from pynq_kaf.board import Link
 from pynq_kaf.cli import main
-from pynq_kaf.cores.boards import resolve_core
+from pynq_kaf.cores.boards import BOARDS, core_class, resolve_core
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.selftest import selftest
 
@@ -18,6 +18,14 @@ def test_both_shipped_cores_pass_on_the_simulated_board(capsys):
     printed = capsys.readouterr().out
     assert printed.count("values equal the emulator's") == 8
     assert printed.endswith("Passed on the simulated board; no real board was used.\n")
+
+
+@pytest.mark.parametrize("board", sorted({board.name for board in BOARDS.values()} - {"pynq-z1"}))
+@pytest.mark.parametrize(("kind", "size"), [("filter", 600), ("svm", 20)])
+def test_it_passes_on_each_simulated_board(board, kind, size):
+    """With the Pynq-Z1's sizes, whose gateware is already compiled."""
+    report = selftest(replace(resolve_core("pynq-z1", core_class(kind)), board=board), "sim", size)
+    assert report.passed and len(report.checks) > 1, str(report)
 
 
 def test_one_wrong_bit_is_found_and_placed(monkeypatch):

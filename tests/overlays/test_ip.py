@@ -67,7 +67,8 @@ def test_the_ip_describes_the_verilogs_ports_in_the_order_of_the_standard(folder
     assert (ports["s_axis_tdata"], ports["s_axi_bresp"]) == (("in", "63"), ("out", "1"))
     assert ports["m_axis_tready"] == ("in", None)
     sets = {found.findtext("name"): found.findtext("file/name") for found in root.iter("fileSet")}
-    assert [sets[name.text] for name in root.iter("localName")] == ["kaf_loopback.v"] * 2
+    assert [sets[name.text] for name in root.iter("localName")] == [*["kaf_loopback.v"] * 2, "dialog.tcl"]
+    assert all((folder / name).exists() for name in sets.values())
     assert "| 0x024 | `offset` | setting | 12, signed |" in (folder / "README.md").read_text()
 
 
