@@ -16,7 +16,7 @@ else ifneq ($(filter arm%,$(MACHINE)),)
 FLAGS_base += -mfpu=neon -funsafe-math-optimizations -fno-associative-math -fno-reciprocal-math
 endif
 
-SOURCES := isa.c $(wildcard filter/*.c svm/*.c text/*.c)
+SOURCES := isa.c $(wildcard filter/*.c svm/*.c)
 SIMD := $(filter %_simd.c,$(SOURCES))
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SIMD),$(SOURCES))) \
            $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(SIMD)))

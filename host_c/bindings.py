@@ -10,5 +10,5 @@ INCLUDE = Path("host_c/include")
 builder = FFI()
 for header in sorted(INCLUDE.glob("*.h")):
     builder.cdef(re.sub(r"^#.*$", "", header.read_text(), flags=re.MULTILINE))
-SOURCE = '#include "kaf.h"\n#include "kaf_text.h"'
+SOURCE = '#include "kaf.h"'
 builder.set_source("pynq_kaf._native", SOURCE, include_dirs=[str(INCLUDE)], libraries=["m", "pthread"])

@@ -40,11 +40,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     # Imported after the arguments are parsed, so that --help does not wait for NumPy.
     from ..api import SVM_ALGORITHMS, run
-    from ..files.writing import check_format
+    from ..files.writing import check_output
 
     check_outputs({"--output": args.output, "--plot": args.plot, "--save": args.save}, args.file)
     if args.output:
-        check_format(args.output)
+        check_output(args.output)
     keywords = given_keywords(args)
     if keywords.get("algorithm") not in SVM_ALGORITHMS and (strays := keywords.keys() & SVM_KEYWORDS):
         raise ValueError(f"{flag(min(strays))} is for an SVM; add --algorithm svc, or svr")

@@ -2,18 +2,35 @@
 
 import os
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 
+def refuse_input(path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    target = "/dev/stdout" if path == "-" else os.path.expanduser(path)
+    if os.path.isfile(target) and any(_is_same(target, source) for source in inputs):
+        raise ValueError(f"writing to {path} would overwrite the input; choose another name")
+
+
+def _is_same(path: str, other: str) -> bool:
+    return os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)
+
+
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block ends. Until then the old file stays whole."""
-    path = os.path.expanduser(path)
+def replacing(path: str | os.PathLike[str], keep: Iterable[str] = ()) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block ends, unless that is one of the files to `keep`.
+
+    Standard output, which is "-", and any other open stream, pipe or device is added to instead.
+    """
+    refuse_input(path, keep)
+    is_dash, path = path == "-", os.path.expanduser(path)
     exists = os.path.exists(path)
-    if exists and not os.path.isfile(path):  # a pipe or a device is written to, never replaced
-        with open(path, "wb") as stream:
+    standard = 1 if is_dash or _is_same(path, "/dev/fd/1") else 2 if _is_same(path, "/dev/fd/2") else 0
+    if standard or (exists and not os.path.isfile(path)) or path.startswith(("/dev/fd/", "/proc/")):
+        sys.stdout.flush()
+        with open(os.dup(standard) if standard else path, "ab") as stream:
             yield stream
         return
     if exists and not os.access(path, os.W_OK):

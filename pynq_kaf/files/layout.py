@@ -1,31 +1,45 @@
-"""How a delimited file is laid out: the kinds of its columns, its header and where its data start."""
+"""How a delimited file is laid out: its separator, its header, and where its data start and end."""
 
+import csv
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
-from .cells import (
-    EITHER_MARK,
-    Kind,
-    cell_kind,
-    column_kind,
-    is_id_name,
-    is_label_name,
-    proven_mark,
-    time_rank,
-)
-from .native import split_row
+from .cells import Kind, cell_kind, column_kind, is_id_name, is_label_name, time_name, unquoted
+from .table import quoted
 
-MAX_COLUMNS = 100_000
-MAX_TITLE_ROWS = 5_000
-MAX_NAME = 200
-SAMPLE_ROWS = 12
-MARK_SAMPLE_COLUMNS = 8
-
+BLANKS, NO_SEPARATOR = " ", "\x1f"
+MAX_TITLE_ROWS, MAX_FOOTER_LINES, MAX_NAME, SAMPLE_ROWS = 5_000, 50, 200, 12
 SURE_NAMES = ("date", "time", "label", "class", "target")
-COMMENT = (b"# ", b"#\n")
-UNIT = re.compile(r"[(\[].*[)\]]\Z|.{0,10}[/%°²³].{0,10}\Z|.{0,4}\Z|[ymdhs:/. -]+\Z|units?\Z", re.IGNORECASE)
+COMMENT = re.compile(r"#(?: |\Z)")
+UNIT = re.compile(r"(?i)[(\[].*[)\]]|.{0,10}[/%°²³\\].{0,10}|.{0,4}|[ymdhs:/. -]+|units?|volts|ampere|second")
 DAMAGED_NUMBER = re.compile(r"[\W_]*\d[\W\d_]*\Z")
+COMMA_NUMBER = re.compile(r"([+-]?\d{1,18}(?:\.\d{3}){0,5})(?:,(\d+)(?:[eE][+-]?\d+|(?<=,\d{3})\.\d+)?)?")
+TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|median|mittelwert):?\Z")
+# "Max" may be somebody's name, so these count only below one of the above.
+STATISTIC = re.compile(r"(?i)(?:min|max|minimum|maximum|count|sd|std|stdev|std\.? dev\.?):?\Z")
+
+
+def split_rows(lines: list[str], separator: str, start: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each row from `start` on, after its line. A quote that does not fit RFC 4180 ends with its line."""
+    while start < len(lines):
+        first, rest = start, map(lines.__getitem__, range(start, len(lines)))
+        texts = (line.replace("\t", " ").strip() for line in rest) if separator == BLANKS else rest
+        reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                yield start, cells
+                start = first + reader.line_num
+        except csv.Error:
+            line, start = lines[start].strip(" "), start + 1
+            lenient = csv.reader([line], delimiter=separator, skipinitialspace=True)
+            yield start - 1, next(lenient) if len(line) < csv.field_size_limit() else line.split(separator)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    return list(map(unquoted, next(split_rows([line], separator))[1]))
 
 
 @dataclass
@@ -33,101 +47,164 @@ class Layout:
     separator: str
     rows: list[list[str]]  # a sample of the data, all of one width
     kinds: list[Kind]
+    unexplained: int  # the sample's characters that are in no number or date
     header: list[str] = field(default_factory=list)  # as written: it may not fit the rows
-    start: int = 0  # the offset of the first row of data
+    start: int = 0  # the first line of data
     has_title: bool = False
     hint: str = ""  # another way to read the file, for a message that asks for a column
 
-    def decimal_mark(self) -> tuple[str, bool]:
-        """The likely decimal mark, and whether the sample proves it."""
-        columns = [cells for cells, kind in zip(zip(*self.rows), self.kinds) if kind is Kind.NUMBER]
-        columns = [cells for cells in columns if not "".join(cells).isdigit()]
-        commas = [cell for cells in columns for cell in cells if "," in cell]
-        points = [cell for cells in columns[:MARK_SAMPLE_COLUMNS] for cell in cells if "," not in cell]
-        if not commas:
-            return ".", any(proven_mark(cell) for cell in points)
-        votes = Counter(map(proven_mark, commas + points))
-        if votes["."] or votes[","]:
-            return max(",." if self.separator == ";" else ".,", key=votes.__getitem__), True
-        return ("," if any(map(EITHER_MARK.match, commas)) else "."), False
+    @property
+    def header_fits(self) -> bool:
+        return len(self.header) == len(self.kinds)
 
 
-def with_header(block: bytes, sampled: Layout) -> Layout:
-    """The data start after the last row of words that comes before the first sound row."""
-    layout = replace(sampled, kinds=list(sampled.kinds))
-    titles: list[list[str]] = []
-    comment: list[str] = []
-    doubtful = None  # the first row since the last title that is part numbers, or all gaps
-    offset = 0
-    for _ in range(MAX_TITLE_ROWS):
-        if offset >= len(block):
-            break
-        is_comment = block.startswith(COMMENT, offset)
-        cells, following = split_row(block, offset + is_comment, layout.separator, MAX_COLUMNS)
-        if is_comment:
-            comment, following = cells, block.index(b"\n", offset) + 1
-        elif any(cells) or block.startswith(b'""\n', offset):
-            role = _row_role(cells, layout)
-            if role == "data":
-                break
-            if role == "title":
-                titles.append(cells)
-                doubtful = None
-            elif doubtful is None:
-                doubtful = offset
-        offset = following
-    layout.start = offset if doubtful is None else doubtful
-    layout.header = _choose_header(titles, comment, len(layout.kinds))
-    layout.has_title = len(titles) > 1
-    if Kind.EMPTY in layout.kinds:
-        _fill_empty_kinds(block, layout)
-    if layout.kinds[-1] is Kind.EMPTY and not any(layout.header[len(layout.kinds) - 1 :]):
-        layout.kinds.pop()  # each row ends with a separator
-        del layout.header[len(layout.kinds) :]
+def find_layout(lines: list[str], source: str, decimal: str | None) -> Layout:
+    filled = range(next((i for i in range(len(lines), 0, -1) if lines[i - 1].strip(' \t,;|"')), 0))
+    for part in (filled[len(filled) * 2 // 5 :], filled):  # the top may be all title
+        # The sample is spread unevenly, so as not to fall in step with a pattern.
+        spread = sorted({part[int(i * 0.618034 % 1 * len(part))] for i in range(SAMPLE_ROWS) if part})
+        sample = [i for i in (spread if len(part) > SAMPLE_ROWS else part) if not COMMENT.match(lines[i])]
+        if layout := _best_separator(lines, sample, source, decimal):
+            return _settle_commas(lines, sample, layout, decimal)
+    first = next(filter(str.strip, lines), "")
+    raise ValueError(
+        f"{source} has no rows of numbers; it {f'starts with {quoted(first)}' if first else 'is empty'}"
+    )
+
+
+def _best_separator(lines: list[str], sample: list[int], source: str, decimal: str | None) -> Layout | None:
+    """The separator that leaves the fewest characters outside numbers and dates."""
+    best = None
+    for separator in ("\t", ";", "|", ",", BLANKS, NO_SEPARATOR):
+        layout = None if best and not best.unexplained else _try_separator(lines, sample, separator)
+        if layout is None or (best and layout.unexplained >= best.unexplained):
+            continue
+        if best and separator == NO_SEPARATOR and layout.kinds != [Kind.NUMBER]:
+            continue
+        if (
+            best
+            and separator == BLANKS
+            and (best.header_fits or (layout.unexplained and not layout.header_fits))
+        ):
+            # Blanks occur inside cells too. With no header to tell, "Pit 4,5" may end in 5 or in 4.5.
+            cells = (c for row in layout.rows for c, kind in zip(row, layout.kinds) if kind is Kind.NUMBER)
+            doubtful = (
+                best.separator == "," and not best.header_fits and next((c for c in cells if "," in c), "")
+            )
+            if doubtful and decimal is None:
+                way_out = "add a header, or name the file's decimal mark with decimal='.' or decimal=','"
+                raise ValueError(f"in {source}, {doubtful!r} may be one number or two; {way_out}")
+            if not doubtful or decimal == ".":
+                continue
+        best = layout
+    return best
+
+
+def _try_separator(lines: list[str], sample: list[int], separator: str) -> Layout | None:
+    if separator not in (BLANKS, NO_SEPARATOR) and not any(separator in lines[i] for i in sample):
+        return None
+    rows = [list(map(unquoted, next(split_rows(lines, separator, i))[1])) for i in sample]
+    kinds = [set(map(cell_kind, row)) for row in rows]
+    numeric = [
+        r for r, k in zip(rows, kinds) if k & {Kind.NUMBER, Kind.MIXED} or k >= {Kind.DATE, Kind.EMPTY}
+    ]
+    widths = Counter(map(len, numeric or (rows if len(rows) > 2 and separator in "\t;|," else [])))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    if width < (1 if separator == NO_SEPARATOR else 2):
+        return None
+    strays = [c for row in rows for c in row if len(row) != width or cell_kind(c) in (Kind.TEXT, Kind.MIXED)]
+    rows = [row for row in numeric or rows if len(row) == width]
+    layout = Layout(
+        separator, rows, list(map(column_kind, zip(*rows))), len("".join(strays).replace(" ", ""))
+    )
+    _find_header(lines, layout)
     return layout
 
 
-def _fill_empty_kinds(block: bytes, layout: Layout) -> None:
-    """The first rows may show what the columns hold that are blank in the sample."""
-    rows: list[list[str]] = []
-    offset = layout.start
-    while offset < len(block) and len(rows) < SAMPLE_ROWS:
-        cells, offset = split_row(block, offset, layout.separator, MAX_COLUMNS)
-        rows.append(cells)
-    for index, column in enumerate(zip(*(row for row in rows if len(row) == len(layout.kinds)))):
-        if layout.kinds[index] is Kind.EMPTY:
-            layout.kinds[index] = column_kind(list(map(cell_kind, column)))
+def _settle_commas(lines: list[str], sample: list[int], layout: Layout, decimal: str | None) -> Layout:
+    """Lines such as 12,5 are two whole numbers, or one with a comma in it."""
+    matches = [COMMA_NUMBER.fullmatch(lines[i].strip()) for i in sample if i >= layout.start]
+    numbers = [match for match in matches if match]
+    if 2 * len(numbers) <= len(matches) or not any(match[2] for match in numbers):
+        return layout
+    pairs, single = (_try_separator(lines, sample, separator) for separator in (",", NO_SEPARATOR))
+    if pairs is None or single is None:
+        return layout
+    counts_up = len(numbers) > 1 and all(
+        a < b for a, b in pairwise(int(m[1].replace(".", "")) for m in numbers)
+    )
+    padded = any(match[1] == "-0" or re.match(r"0\d", match[2] or "") for match in numbers)
+    one_column = len(pairs.header) == 1 or not all(match[2] for match in numbers)
+    pairs.hint = "If its commas are decimal marks, pass decimal=','."
+    is_single = decimal == "," or (len(pairs.header) != 2 and (padded or (one_column and not counts_up)))
+    return single if is_single else pairs
+
+
+def _find_header(lines: list[str], layout: Layout) -> None:
+    """The data start after the last row of words that comes before the first sound row."""
+    above: list[list[str]] = []
+    titles, comment, start, width = 0, [], None, len(layout.kinds)
+    for line, cells in islice(split_rows(lines, layout.separator), MAX_TITLE_ROWS):
+        cells = list(map(unquoted, cells))
+        if COMMENT.match(lines[line]):
+            comment = split_line(lines[line][2:], layout.separator)
+        elif any(cells) or lines[line] == '""':
+            role = (
+                _row_role(cells, layout)
+                if set(layout.kinds) - {Kind.TEXT, Kind.EMPTY}
+                else ("data" if above else "title")
+            )
+            start = None if role == "title" else line if start is None else start
+            if role == "data":
+                break
+            above.append(cells)
+            titles = len(above) if role == "title" else titles
+    layout.start, layout.has_title = len(lines) if start is None else start, titles > 1
+    header = above[titles - 1] if titles else comment if len(comment) == width else []
+    if titles > 1 and _is_units(header[:width], above[titles - 2][:width], width):
+        header = above[titles - 2][: width if len(above[titles - 2]) == len(header) else None]
+    while len(header) > width and not header[-1]:
+        header.pop()
+    layout.header = [cell.lstrip("\ufeff")[:MAX_NAME] for cell in header]
+
+
+def _is_units(row: list[str], above: list[str], width: int) -> bool:
+    """Whether the last row of words holds units, as "s,V,V" does, for the names above it."""
+    if width < 2 or len(above) != len(row) or sum(map(bool, above)) < max(width - 1, sum(map(bool, row))):
+        return False
+    if len(set(filter(None, row))) < sum(map(bool, row)) and len(set(above)) == len(above):
+        return True
+    is_name = any((time_name(c) not in (None, "second")) or is_label_name(c) for c in row)
+    letters = all(len(cell) == 1 and cell.isalpha() for cell in row) and row[0] != "s"
+    return all(UNIT.fullmatch(c) or c == "Sequence" for c in row) and not is_name and not letters
 
 
 def _row_role(cells: list[str], layout: Layout) -> str:
     """Whether a row near the top is "data", a "title" (the header is one) or "doubtful"."""
-    fits = misfits = 0
-    for cell, expected in zip(cells, layout.kinds):
-        kind = cell_kind(cell)
-        if kind is not Kind.EMPTY and expected not in (Kind.TEXT, Kind.EMPTY):
-            fit = kind is expected or (expected is Kind.MIXED and kind is not Kind.TEXT)
-            fits, misfits = fits + fit, misfits + (not fit)
-    if fits and _names_columns(cells, layout):
+    pairs = [
+        (cell_kind(c), kind) for c, kind in zip(cells, layout.kinds) if kind not in (Kind.TEXT, Kind.EMPTY)
+    ]
+    fits = [k is due or (due is Kind.MIXED and k is not Kind.TEXT) for k, due in pairs if k is not Kind.EMPTY]
+    if any(fits) and _names_columns(cells, layout):
         return "title"
-    if misfits and all(map(DAMAGED_NUMBER.match, cells)):
+    if not all(fits) and all(map(DAMAGED_NUMBER.match, cells)):
         return "doubtful"
-    if fits:
+    if any(fits):
         whole = len(cells) >= len(layout.kinds) - 1 and len(cells) > (len(layout.kinds) > 1)
-        return "data" if whole and not misfits and all(map(_is_present, cells, layout.kinds)) else "doubtful"
+        return "data" if whole and all(fits) and (Kind.EMPTY, Kind.DATE) not in pairs else "doubtful"
     units = len(cells) > 1 and set(cells) <= {"", "-"}
-    return "title" if misfits or units or len(cells) < len(layout.kinds) - 1 else "doubtful"
-
-
-def _is_present(cell: str, kind: Kind) -> bool:
-    return bool(cell) or kind is not Kind.DATE
+    return "title" if fits or units or len(cells) < len(layout.kinds) - 1 else "doubtful"
 
 
 def _names_columns(cells: list[str], layout: Layout) -> bool:
     """Whether a row with numbers in it is a header all the same: "id,2019,2020", or pandas' ",0,1"."""
-    for cell, column in zip(cells, zip(*layout.rows)):
-        if cell[:1].isalpha() and cell not in column and (cell.lower() in SURE_NAMES or is_id_name(cell)):
-            return True
-    numbered = [(cell, column) for cell, column in zip(cells, zip(*layout.rows)) if cell.isdecimal()]
+    columns = list(zip(cells, zip(*layout.rows)))
+    if any(
+        c[:1].isalpha() and c not in rest and (c.lower() in SURE_NAMES or is_id_name(c))
+        for c, rest in columns
+    ):
+        return True
+    numbered = [(cell, column) for cell, column in columns if cell.isdecimal()]
     if [cell for cell, _ in numbered] != [str(i) for i in range(len(numbered))] or not numbered:
         return False
     if cells[0] == "":
@@ -136,14 +213,26 @@ def _names_columns(cells: list[str], layout: Layout) -> bool:
     return len(numbered) > 1 and len(numbered) >= len(cells) - 1 and fractions
 
 
-def _choose_header(titles: list[list[str]], comment: list[str], width: int) -> list[str]:
-    if not titles:
-        return comment if len(comment) == width else []
-    header = titles[-1]
-    if len(titles) > 1 and sum(map(bool, titles[-2])) >= max(width - 1, sum(map(bool, header))):
-        names_time = any(time_rank(cell) is not None or is_label_name(cell) for cell in header)
-        if width > 1 and all(map(UNIT.match, header)) and not names_time and len(titles[-2]) == len(header):
-            header = titles[-2] if max(map(len, header)) > 1 or not all(map(str.isalpha, header)) else header
-    while len(header) > width and not header[-1]:
-        header.pop()
-    return [cell.strip().lstrip("\ufeff")[:MAX_NAME] for cell in header]
+def find_footer(lines: list[str], layout: Layout) -> tuple[int, str] | None:
+    """The line and the first words of any remarks and rows of totals below the data."""
+    footer, doubtful, width = None, False, len(layout.kinds)
+    upwards = (
+        i for i in range(len(lines) - 1, layout.start, -1) if lines[i].strip(f' \t"{layout.separator}')
+    )
+    for line in islice((i for i in upwards if not COMMENT.match(lines[i])), MAX_FOOTER_LINES):
+        cells = split_line(lines[line], layout.separator)
+        first = next(filter(None, cells), "")
+        misplaced = any(cell and kind in (Kind.NUMBER, Kind.DATE) for cell, kind in zip(cells, layout.kinds))
+        all_words = all(not cell or cell_kind(cell) is Kind.TEXT for cell in cells) and not doubtful
+        is_remark = all_words and (
+            misplaced or len(cells) < width - (layout.kinds[-1] is Kind.EMPTY) or any(cells[width:])
+        )
+        if lines[line].count('"') % 2:
+            break
+        if is_remark or (
+            TOTAL.match(first) and not any(first in text for text in lines[layout.start : line])
+        ):
+            footer, doubtful = (line, first), False
+        elif not (doubtful := bool(STATISTIC.match(first))):
+            break
+    return footer

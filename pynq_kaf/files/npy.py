@@ -8,14 +8,12 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 
-def read_array(file: IO[bytes], size: int) -> np.ndarray:
-    """The array in a .npy stream of `size` bytes. Its header is checked before any memory is set aside."""
+def read_header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type, checked against the stream's `size`."""
     try:
-        version = npy_format.read_magic(file)
-        read_header = (
-            npy_format.read_array_header_1_0 if version[0] == 1 else npy_format.read_array_header_2_0
-        )
-        shape, _, dtype = read_header(file)
+        is_first = npy_format.read_magic(file)[0] == 1
+        read = npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0
+        shape, fortran, dtype = read(file)
     except (ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError) as error:
         raise ValueError("the array's header is damaged") from error
     if dtype.hasobject:
@@ -23,5 +21,10 @@ def read_array(file: IO[bytes], size: int) -> np.ndarray:
     needed, present = math.prod(shape) * max(dtype.itemsize, 1), size - file.tell()
     if not 0 <= needed <= present:
         raise ValueError(f"an array of shape {shape} needs {needed:,} bytes, but only {present:,} are there")
+    return shape, fortran, dtype
+
+
+def read_array(file: IO[bytes], size: int) -> np.ndarray:
+    read_header(file, size)
     file.seek(0)
     return npy_format.read_array(file, allow_pickle=False)

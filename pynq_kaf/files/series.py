@@ -1,129 +1,180 @@
-"""One series, with any input channels and its dates, from a file or a DataFrame."""
+"""One series, with any input channels and its dates, from one or two files or pandas objects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .arrays import as_numbers
+from .calendar import Calendar
 from .cells import Kind
-from .gaps import with_gaps
-from .order import (
-    Clock,
-    counts_rows,
-    find_clocks,
-    is_id,
-    is_newest_first,
-    is_whole,
-    may_be_clock,
-    note_unread_order,
-)
+from .clocks import Clock, as_times, find_clock, is_newest_first, number_labels, years_fall
 from .sources import open_table
-from .table import Column, Table
-
-DATA_KINDS = (Kind.NUMBER, Kind.MIXED, Kind.EMPTY)
+from .table import Column, Origin, Table
 
 
 @dataclass
 class Series:
-    values: np.ndarray  # one-dimensional, oldest first, with NaN for a gap
+    values: np.ndarray  # oldest first, with NaN for a gap
     inputs: np.ndarray | None = None  # a column for each input channel
     name: str = "value"
     input_names: tuple[str, ...] = ()
     labels: np.ndarray | None = None  # each row's date or ID; text is UTF-8 bytes
     label_name: str | None = None
     notes: tuple[str, ...] = ()  # what the reader decided, for the result to show
+    iq: bool = False  # `values` are (n, 2) int16: the I and Q of one complex series
+    inputs_iq: bool = False  # and likewise `inputs`, for one complex channel
+    absent: int = 0  # rows that a regular log lacked, which are now gaps
+    origin: Origin = field(default_factory=Origin)
+    clock: Clock | None = field(default=None, repr=False)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each row's date as datetime64, if the rows have whole dates."""
+        return as_times(self.clock.ticks) if self.clock and self.clock.dated and self.clock.absolute else None
+
+    def next_times(self, steps: int) -> np.ndarray | None:
+        clock = self.clock if self.times is not None else None
+        return as_times(Calendar(clock.ticks, True).following(steps)) if clock else None
+
+    def next_labels(self, steps: int) -> np.ndarray:
+        """The labels of the rows past the end, in the input's spelling and calendar, or their numbers."""
+        if self.clock and np.isfinite(self.clock.ticks).any():
+            return self.clock.labels_at(Calendar(self.clock.ticks, self.clock.dated).following(steps))
+        return np.arange(len(self.values), len(self.values) + steps)
 
 
-def read_series(source: Any, column: Any = None, inputs: Any = None, decimal: str | None = None) -> Series:
+def read_series(
+    source: Any, column: Any = None, inputs: Any = None, decimal: str | None = None, target: Any = None
+) -> Series:
     """The series in a file or a pandas object. Columns go by name, or by position counted from 1.
 
     With no `column`, it is the only one that is not a date, a time, a row number, an ID or one of `inputs`.
+    With `target`, the series comes from that second file, and `source` holds its inputs.
     """
-    with open_table(source, decimal, row_is_series=True) as table:
-        channels = table.find_all(inputs, "inputs")
-        target = None if column is None else table.find(column, "column")
-        if len(table.columns) == 1 and not channels:
-            target = table.columns[0]
-        others = [c for c in table.columns if c is not target and c not in channels]
-        ids = [c for c in others if is_id(c, table)]
-        timed = [c for c in others if may_be_clock(c, table)]
-        candidates = [] if target else [c for c in others if c.kind in DATA_KINDS and c not in ids]
-        table.load([*channels, *ids[:1], *timed, *candidates, *([target] if target else [])])
-
-    index = [table.index] if table.index else []
-    clocks = find_clocks(table, index + [c for c in timed if c not in ids or c.kind is Kind.DATE])
-    candidates = [c for c in candidates if all(c is not clock.column for clock in clocks)]
-    counters = [c for c in candidates or table.columns[:1] if counts_rows(c, c.position == 1)]
-    target = target or _only_data(table, candidates, counters)
-    rows = slice(None, None, -1 if is_newest_first(table, clocks) else 1)
-    if not clocks:
-        note_unread_order(table, [c for c in index + others if c is not target])
-
-    values = _numbers(table, [target], "choose another with column=")[rows, 0]
-    name = target.name or (target.title if len(table.columns) > 1 else "value")
-    series = Series(np.ascontiguousarray(values), name=name)
-    if channels:
-        series.inputs = np.ascontiguousarray(_numbers(table, channels, "leave it out of inputs=")[rows])
-        series.input_names = tuple(channel.title for channel in channels)
-    if keys := _key_columns(clocks, [c for c in index + ids[:1] + counters if c is not target]):
-        series.labels, series.label_name = _labels(keys)[rows], " ".join(key.title for key in keys)
-    series.notes = tuple(table.notes)
+    if target is None:
+        return _read(open_table(source, decimal, row_is_series=True), column, inputs, has_series=True)
+    given, wanted = read_inputs(source, inputs, decimal), read_series(target, column, None, decimal)
+    names = [f"the {type(x).__name__}" if hasattr(x, "iloc") else x for x in (source, target)]
+    for unit, a, b in (
+        ("samples a second", given.origin.rate, wanted.origin.rate),
+        ("samples", len(given.values), len(wanted.values)),
+    ):
+        if a and b and a != b:
+            raise ValueError(
+                f"{names[0]} has {a:,.12g} {unit} and {names[1]} has {b:,.12g}; they must pair up"
+            )
+    if (
+        given.times is not None
+        and wanted.times is not None
+        and np.nanmax(abs(np.diff((given.times - wanted.times) / np.timedelta64(1, "s"))), initial=0)
+        > np.nanmedian(np.diff(given.times) / np.timedelta64(1, "s"))
+    ):
+        raise ValueError(f"the dates of {names[0]} and {names[1]} drift apart; join the two by date first")
+    labelled = wanted if wanted.labels is not None else given
+    series = replace(
+        labelled, values=wanted.values, name=wanted.name, iq=wanted.iq, notes=given.notes + wanted.notes
+    )
+    series.inputs, series.input_names, series.inputs_iq = given.inputs, given.input_names, given.inputs_iq
+    series.origin = wanted.origin + given.origin
     return series
 
 
-def _only_data(table: Table, candidates: list[Column], counters: list[Column]) -> Column:
-    # A column that was blank where the file was sampled may hold numbers, remarks or nothing.
-    filled = [c for c in candidates if c.kind is not Kind.EMPTY or _has_values(c)]
-    data = [c for c in filled if c not in counters] or filled
-    if len(data) > 1:
-        raise table.ask(f"has {len(data):,} columns that could be the series", "column", data)
-    if data and data[0] in counters and len(filled) < len(candidates):
-        data = []  # only the row numbers were filled in
-    if not data:
+def read_inputs(source: Any, inputs: Any = None, decimal: str | None = None) -> Series:
+    """A file without targets, so `values` are all gaps. With no `inputs`, they are all its signals."""
+    return _read(open_table(source, decimal, row_is_series=True), None, inputs, has_series=False)
+
+
+def _read(table: Table, column: Any, inputs: Any, has_series: bool) -> Series:
+    own = inputs if not has_series else column  # the names that nameless signals get fit any format
+    if any(np.ravel(np.array(own, object)).tolist() == [n] and not table.named(n) for n in ("value", "I,Q")):
+        column, inputs = None, inputs if has_series else None
+    channels, targets = (
+        table.paired(table.find_all(*pair)) for pair in ((inputs, "inputs"), (column, "column"))
+    )
+    chosen = [part for c in channels + targets for part in c.parts or [c]]
+    table.check_lengths(chosen or table.columns, "column" if has_series else "inputs")
+    others = [
+        c for c in table.columns if c not in chosen and (table.lines or c.rows == (chosen or [c])[0].rows)
+    ]
+    # A lone column is data whatever it looks like, and so is each channel of a recording.
+    is_data = bool(table.origin.sample_type) or (len(table.columns) == 1 and not chosen)
+    keys = ([table.index] if table.index else []) + ([] if is_data else others)
+    clock, timed = find_clock(table, keys)
+    keys = [c for c in keys if c not in timed]
+    ids = [c for c in keys if c is table.index or table.is_id(c)]
+    if not (targets if has_series else channels):
+        found = others if is_data else _measurements(table, [c for c in keys if c not in ids], clock)
+        targets, channels = (found, channels) if has_series else ([], found)
+    if len(targets) > 1:
+        raise table.ask(f"has {len(targets):,} columns that could be the series", "column", targets)
+    table.notes += [
+        f"{a} and {b} are I and Q"
+        for a, b in (c.parts for c in targets + channels if c.parts)
+        if len(a.name) > 1
+    ]
+    keys = [c for c in keys if all(c is not used and c not in used.parts for used in targets + channels)]
+    backwards = is_newest_first(table, clock, keys) if clock else years_fall(table, keys)
+    rows = slice(None, None, -1 if backwards else 1)
+
+    names = [c.name or (c.title if len(table.columns) > 1 else "value") for c in targets + channels]
+    series = Series(np.broadcast_to(np.nan, (targets + channels)[0].rows), origin=table.origin)
+    if targets:
+        series.values = _numbers(table, targets, "choose another with column=")[rows]
+        series.iq = series.values.shape[1] == 2
+        series.values = series.values if series.iq else series.values[:, 0]
+        series.name = names[0]
+    if channels:
+        series.inputs = _numbers(table, channels, "leave it out of inputs=")[rows]
+        series.input_names, series.inputs_iq = (
+            tuple(names[len(targets) :]),
+            series.inputs.shape[1] > len(channels),
+        )
+    if clock:
+        series.clock = replace(clock, labels=clock.labels[rows], ticks=clock.ticks[rows])
+        _add_absent_rows(series, series.clock, table)
+        series.labels, series.label_name = series.clock.labels, clock.name
+    elif key := next((c for c in keys if c in ids or c.counts_rows(c.position == 1)), None):
+        series.labels, series.label_name = (
+            (number_labels(key) if key.is_real else table.texts(key))[rows],
+            key.title,
+        )
+        if key.counts_rows(first=True):
+            series.clock = Clock(key.title, series.labels, series.labels.astype(float))
+    series.notes = tuple(dict.fromkeys(table.notes))
+    return series
+
+
+def _measurements(table: Table, columns: list[Column], clock: Clock | None) -> list[Column]:
+    candidates = [c for c in columns if c.kind in (Kind.NUMBER, Kind.MIXED, Kind.EMPTY)]
+    filled = [c for c in candidates if not c.is_empty]
+    data = [c for c in filled if not c.counts_rows(c.position == 1 and (clock is None or c.is_whole))]
+    if not data and (not filled or len(filled) < len(candidates)):  # at most the row numbers were filled in
         raise table.ask("has no column of numbers beside its dates and IDs", "column")
-    return data[0]
-
-
-def _has_values(column: Column) -> bool:
-    return column.values.dtype.kind == "f" and not np.isnan(column.values).all()
+    return table.paired(data or filled)
 
 
 def _numbers(table: Table, columns: list[Column], way_out: str) -> np.ndarray:
-    if len(columns) == 1:
-        values = table.numbers(columns[0], way_out)[:, None]
-    else:
-        values = table.side_by_side(columns, way_out)
-    values = as_numbers(values, table.source)
-    for column, numbers in zip(columns, values.T):
-        if np.isnan(numbers[0]) and np.isnan(numbers).all():
-            raise ValueError(f"in {table.source}, {column} is empty; {way_out}")
-    return with_gaps(table, columns, values)
+    if empty := next((column for column in columns if column.is_empty), None):
+        raise ValueError(f"in {table.source}, {empty} is empty; {way_out}")
+    values = table.side_by_side(columns, way_out)
+    return (
+        values if values.ndim == 2 else values.astype(np.float32).view(np.complex64)[:, :, 0]
+    )  # pairs of int16
 
 
-def _key_columns(clocks: list[Clock], others: list[Column]) -> list[Column]:
-    """The columns that tell the rows apart: the date and any separate time of day, or else an ID."""
-    ranks = {clock.rank: clock.column for clock in reversed(clocks)}
-    dates = [ranks[rank] for rank in sorted(ranks) if ranks[rank].kind is Kind.DATE]
-    if dates and clocks[0].column is dates[0]:
-        return dates if all(c.values.dtype.kind == "S" for c in dates) else dates[:1]
-    return [ranks[rank] for rank in sorted(ranks)] or [c for c in others if not c.problem][:1]
-
-
-def _labels(keys: list[Column]) -> np.ndarray:
-    parts = [_tidy(key.values) for key in keys]
-    if len(parts) == 1:
-        return parts[0]
-    texts = [part if part.dtype.kind == "S" else np.array(part.astype("S").tolist()) for part in parts]
-    joined = np.full((len(parts[0]), sum(text.itemsize + 1 for text in texts) - 1), ord(" "), np.uint8)
-    start = 0
-    for text in texts:
-        cells = np.ascontiguousarray(text).view(np.uint8).reshape(len(text), -1)
-        np.copyto(joined[:, start : start + text.itemsize], cells, where=(cells > 0) | (text is texts[-1]))
-        start += text.itemsize + 1
-    return joined.view(f"S{joined.shape[1]}")[:, 0]
-
-
-def _tidy(values: np.ndarray) -> np.ndarray:
-    whole = values.dtype.kind == "f" and is_whole(values) and np.abs(values).max() < 2**63
-    return values.astype(np.int64) if whole else np.ascontiguousarray(values)
+def _add_absent_rows(series: Series, clock: Clock, table: Table) -> None:
+    rows, ticks = Calendar(clock.ticks, clock.dated).absent()
+    if not len(rows):
+        return
+    labels = clock.labels_at(ticks)
+    clock.labels = np.insert(clock.labels.astype(np.result_type(clock.labels, labels)), rows, labels)
+    clock.ticks, series.absent = np.insert(clock.ticks, rows, ticks), len(rows)
+    series.values = np.insert(series.values.astype(np.result_type(series.values, np.float32)), rows, np.nan)
+    if series.inputs is not None:
+        series.inputs = np.insert(
+            series.inputs.astype(np.result_type(series.inputs, np.float32)), rows, np.nan, 0
+        )
+    first = labels[0].decode() if clock.dates else labels[0]
+    table.notes.append(
+        f"rows that the log lacks are taken as gaps ({len(rows):,} in all, the first at {first})"
+    )

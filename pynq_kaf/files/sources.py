@@ -1,185 +1,144 @@
-"""Opens a path or a DataFrame as a table. A file's first bytes, not its name, say what it is."""
+"""Opens a path or a DataFrame as a table. A file's first bytes say what it is, unless it is raw."""
 
 import io
 import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..checks import one_of
 from .arrays import as_numbers
-from .cells import PLAIN_NUMBER, Kind, cell_kind, column_kind
-from .delimited import DelimitedTable
-from .layout import MAX_COLUMNS, SAMPLE_ROWS
+from .delimited import as_column, read_delimited, settle_decimal_mark
 from .libsvm import is_libsvm, read_libsvm
-from .native import read_blocks
-from .npy import read_array
-from .table import MAX_TEXT_BYTES, Column, Table
+from .npy import read_header
+from .recordings import RAW_TYPES, SIGMF_PAIR, ViewFile, contents, read_raw, read_sigmf, read_wav
+from .table import MAX_COLUMNS, Column, Origin, Table
 
-TWO_NUMBERS = re.compile(rb"\d +(?!\d{3}(?!\d))[\d.,]")  # where the blank cannot be setting off thousands
 OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or an archive, such as .xlsx, .npz or .zip",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"BZh91AY": "compressed with bzip2",
-    b"\xfd7zXZ": "compressed with xz",
-    b"\x89HDF": "an HDF5 file",
-    b"MATLAB 5.0 MAT": "a MATLAB file",
-    b"PAR1\x15": "a Parquet file",
-    b"fLaC": "FLAC audio",
-    b"OggS": "Ogg audio",
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive, such as .xlsx, .npz or .zip",
+    (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"): "compressed",
+    (b"\x89HDF", b"MATLAB 7.3"): "an HDF5 file (in MATLAB, save with -v7)",
+    (b"PAR1\x15",): "a Parquet file",
+    (b"fLaC", b"OggS"): "compressed audio",
+    (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text, not UTF-8",
 }
 
 
-@contextmanager
-def open_table(source: Any, decimal: str | None, row_is_series: bool = False) -> Iterator[Table]:
+def open_table(source: Any, decimal: str | None, row_is_series: bool = False) -> Table:
     """With `row_is_series`, a file of one row of numbers is one column."""
     one_of("decimal", decimal, (None, ".", ","))
     if hasattr(source, "iloc"):
-        yield _from_pandas(source)
-        return
+        settle_decimal_mark(frame := _from_pandas(source), decimal)
+        return frame
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"expected the path of a file or a DataFrame, not {type(source).__name__}")
-    name = os.fsdecode(source)
-    with open(os.path.expanduser(name), "rb") as file:
-        magic = file.peek(16)[:16]
-        for start, what in OTHER_FORMATS.items():
-            if magic.startswith(start):
-                raise ValueError(f"{name} is {what}; unpack or export it as CSV, .npy or WAV")
-        if magic.startswith(b"\x93NUMPY"):
-            yield _from_array(name, _read_npy(name, file), row_is_series)
-        elif magic[:4] in (b"RIFF", b"RIFX", b"RF64"):
-            yield _from_array(name, _read_wav(name, file), row_is_series=False)
-        else:
-            with closing(read_blocks(file, name)) as blocks:
-                head, final = next(blocks)
-                if row_is_series and final:
-                    head = _as_column(head, decimal)
-                rest = chain([(head, final)], blocks)
-                yield (
-                    read_libsvm(name, rest) if is_libsvm(head) else DelimitedTable(name, rest, head, decimal)
-                )
-
-
-def _as_column(text: bytes, decimal: str | None) -> bytes:
-    """A lone line of numbers, perhaps in brackets, with one number a line. Other text is unchanged."""
-    line = text.strip()
-    if b"\n" in line:
-        return text
-    line = line.strip(b"[]")
-    if b";" in line or b"\t" in line:
-        if TWO_NUMBERS.search(line):  # such as MATLAB's [1 2; 3 4]
-            return text
-        cells = line.replace(b" ", b"").replace(b";", b"\t").split(b"\t")
-    elif decimal == ",":
-        cells = line.split(b" ")
-    else:
-        cells = line.split(b",") if b", " in line or b" " not in line else line.split()
-    if len(cells) < 3 or not PLAIN_NUMBER.match(cells[0].strip().decode()):
-        return text
-    return b"\n".join(cell.strip() or b'""' for cell in cells) + b"\n"
-
-
-def _read_npy(name: str, file: io.BufferedReader) -> np.ndarray:
+    path = "-" if source == "-" else os.path.abspath(os.path.expanduser(os.fsdecode(source)))
+    name = "standard input" if source == "-" else os.fsdecode(source)
+    data = memoryview(b"") if path.endswith((*SIGMF_PAIR, ".sigmf")) else contents(path)
     try:
-        return read_array(file, os.fstat(file.fileno()).st_size)
+        table = _from_binary(name, path, data, row_is_series)
     except ValueError as error:
         raise ValueError(f"cannot read {name}: {error}") from error
+    if table is None:
+        text = str(data, "utf-8-sig", "backslashreplace").replace("\r\n", "\n").replace("\r", "\n")
+        text = text.rstrip("\0\x1a").replace("\0", "\\0")  # a logger may leave padding at the end
+        lines = (as_column(text, decimal) if row_is_series else text).split("\n")
+        del text
+        table = read_libsvm(name, lines) if is_libsvm(lines) else read_delimited(name, lines, decimal)
+    table.origin += Origin(("/dev/stdin" if path == "-" else path,))
+    return table
 
 
-def _read_wav(name: str, file: io.BufferedReader) -> np.ndarray:
-    from scipy.io import wavfile
+def _from_binary(name: str, path: str, data: memoryview, row_is_series: bool) -> Table | None:
+    magic, suffix = bytes(data[:256]), os.path.splitext(path)[1]
+    if (datatype := RAW_TYPES.get(suffix.lower())) or suffix in (*SIGMF_PAIR, ".sigmf"):
+        channels, origin = read_raw(data, datatype) if datatype else read_sigmf(path)
+        return Table(name, [Column(i + 1, "", values) for i, values in enumerate(channels)], origin=origin)
+    if magic.startswith(b"\x93NUMPY"):
+        file: Any = ViewFile(data)
+        shape, fortran, dtype = read_header(file, len(data))
+        array: np.ndarray = np.ndarray(shape, dtype, data, file.tell(), order="F" if fortran else "C")
+        return _from_array(name, array, row_is_series, Origin())
+    if magic[:4] in (b"RIFF", b"RIFX", b"RF64"):
+        samples, origin = read_wav(data)
+        return _from_array(name, samples, False, origin)
+    if magic.startswith(b"MATLAB 5") or (suffix.lower() == ".mat" and b"\0" in magic[:4]):
+        return _from_matlab(name, data)
+    what = next((what for starts, what in OTHER_FORMATS.items() if magic.startswith(starts)), None)
+    if what or b"\0" in magic.rstrip(b"\0") or magic.startswith(b"\0"):
+        way_out = "save it as CSV in UTF-8, .npy or WAV, or end the name of raw I and Q in .cf32 or .cs16"
+        raise ValueError(f"it is {what or 'not UTF-8 text'}; {way_out}")
+    return None
 
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Chunk .* not understood")  # tags, such as the title
-            samples = wavfile.read(file)[1]
-    except Exception as error:  # a damaged header trips the library in many ways
-        raise ValueError(
-            f"cannot read {name} as WAV ({error}); export it again as PCM or float WAV"
-        ) from error
-    return samples.astype(np.int16) - 128 if samples.dtype == np.uint8 else samples  # 8-bit silence is 128
 
-
-def _from_array(name: str, array: np.ndarray, row_is_series: bool) -> Table:
-    if array.ndim > 2:
-        array = array.squeeze()
+def _from_array(name: str, array: np.ndarray, row_is_series: bool, origin: Origin) -> Table:
+    array = array.squeeze() if array.ndim > 2 else array
     if array.ndim == 1 or (row_is_series and array.ndim == 2 and len(array) == 1):
         array = array.reshape(array.size, 1)
     fields = array.dtype.names
     if array.ndim != 2 or not array.size or array.shape[1] > (1 if fields else MAX_COLUMNS):
-        raise ValueError(
-            f"{name} holds an array of shape {array.shape}; save one with a row for each sample, "
-            f"and from 1 to {MAX_COLUMNS:,} columns"
-        )
-    if fields:
-        return Table(
-            name, [_column(name, i + 1, field, array[field][:, 0]) for i, field in enumerate(fields)]
-        )
-    if array.dtype.kind in "USM":
-        return Table(name, [_column(name, i + 1, "", values) for i, values in enumerate(array.T)])
-    matrix = as_numbers(array, name)
-    table = Table(
-        name, [Column(i + 1, "", Kind.NUMBER, f"{first:g}") for i, first in enumerate(matrix[0].tolist())]
+        way_out = f"save one with a row for each sample, and from 1 to {MAX_COLUMNS:,} columns"
+        raise ValueError(f"it holds an array of shape {array.shape}; {way_out}")
+    matrix = as_numbers(array, name, allow_complex=True) if array.dtype.kind in "biufc" else None
+    named = (
+        [(f, array[f][:, 0]) for f in fields]
+        if fields
+        else [("", x) for x in (array if matrix is None else matrix).T]
     )
-    table.set_matrix(matrix, table.columns)
-    return table
+    return Table(name, [_column(i + 1, *pair) for i, pair in enumerate(named)], origin=origin, matrix=matrix)
+
+
+def _from_matlab(name: str, data: memoryview) -> Table:
+    """A column for each vector, and "X 1", "X 2" and so on for a matrix X. A scalar fs is the rate."""
+    from scipy.io import loadmat
+
+    try:
+        variables = loadmat(io.BytesIO(data), squeeze_me=True)
+    except Exception as error:  # as for WAV
+        raise ValueError(f"it is damaged or cut short ({error}); save it again with -v7") from error
+    named: list[tuple[str, np.ndarray]] = []
+    rate = None
+    for key, value in variables.items():
+        if key.lower() == "fs" and isinstance(value, int | float):
+            rate = float(value)
+        elif isinstance(value, np.ndarray) and value.size > 1 and value.ndim < 3 and not value.dtype.names:
+            named += (
+                [(key, value)] if value.ndim == 1 else [(f"{key} {i + 1}", x) for i, x in enumerate(value.T)]
+            )
+    if not 0 < len(named) <= MAX_COLUMNS:
+        raise ValueError(
+            "it has no vector, or no matrix with a row for each sample; take them out of any struct"
+        )
+    return Table(name, [_column(i + 1, *pair) for i, pair in enumerate(named)], origin=Origin(rate=rate))
 
 
 def _from_pandas(frame: Any) -> Table:
     name = f"the {type(frame).__name__}"
-    if frame.ndim == 1:
-        frame = frame.to_frame("value" if frame.name is None else frame.name)
+    frame = frame.to_frame("value" if frame.name is None else frame.name) if frame.ndim == 1 else frame
     if frame.empty:
         raise ValueError(f"{name} is empty")
-    columns = [
-        _column(name, i + 1, str(key), _unwrapped(values)) for i, (key, values) in enumerate(frame.items())
-    ]
-    table = Table(name, columns)
-    if type(frame.index).__name__ != "RangeIndex":
-        index = frame.index.to_flat_index().to_series()
-        table.index = _column(name, 0, str(frame.index.name or "index"), _unwrapped(index))
-    table.integer_names = True
+    columns = [_column(i + 1, str(key), _unwrapped(values)) for i, (key, values) in enumerate(frame.items())]
+    table, index = Table(name, columns, integer_names=True), frame.index
+    if type(index).__name__ != "RangeIndex":
+        title = str(index.name or ("elapsed" if index.dtype.kind == "m" else "index"))
+        table.index = _column(0, title, _unwrapped(index.to_flat_index().to_series()))
     return table
 
 
 def _unwrapped(series: Any) -> np.ndarray:
     if series.dtype.kind in "Mm" or (isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"):
-        values = np.asarray(series.values)  # a time zone's dates come in UTC
-        return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
+        return np.asarray(series.values)  # a time zone's dates come in UTC
     if series.dtype.kind in "iuf":  # pandas' own types, with NA
         return series.to_numpy(np.float64, na_value=np.nan)
-    objects = series.astype(object).where(series.notna(), None).to_numpy()
-    if all(isinstance(item, int | float | None) for item in objects):
-        return objects.astype(np.float64)
-    return np.array(
-        [b"" if item is None else str(item).strip().encode()[: MAX_TEXT_BYTES + 1] for item in objects]
-    )
+    return series.astype(object).where(series.notna(), None).to_numpy()
 
 
-def _column(source: str, position: int, name: str, values: np.ndarray) -> Column:
-    if values.ndim != 1:
-        raise ValueError(f"in {source}, {name!r} has several values in each row; give each its own column")
-    if values.dtype.kind == "M":
-        return Column(position, name, Kind.DATE, values=values)
-    if values.dtype.kind not in "US":
-        return Column(
-            position,
-            name,
-            Kind.NUMBER,
-            values=values if values.dtype.kind in "bi" else as_numbers(values, name),
-        )
-    values = np.char.encode(values) if values.dtype.kind == "U" else values
-    sample = [cell.decode(errors="replace") for cell in values[:: len(values) // SAMPLE_ROWS + 1].tolist()]
-    kind = column_kind(list(map(cell_kind, sample)))
-    column = Column(position, name, Kind.MIXED if kind is Kind.NUMBER else kind, sample[0], values)
-    if values.itemsize > MAX_TEXT_BYTES:
-        column.problem = (
-            f"in {source}, {column} has a text of over {MAX_TEXT_BYTES} bytes; leave the column out"
-        )
-    return column
+def _column(position: int, name: str, values: np.ndarray) -> Column:
+    if values.ndim != 1 or values.dtype.kind == "V":
+        raise ValueError(f"{name!r} has several values in each row; give each its own column")
+    if values.dtype.kind not in "OSU":
+        return Column(position, name, values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values)
+    if all(isinstance(item, int | float | complex | None) for item in values):
+        return Column(position, name, as_numbers(values, name, allow_complex=True))
+    cells = (x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in values.tolist())
+    return Column(position, name, "\0".join("" if x is None else str(x).replace("\0", "") for x in cells))

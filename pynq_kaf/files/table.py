@@ -1,109 +1,211 @@
-"""A source of any kind as columns, which load on request and go by name or by position from 1."""
+"""A source of any kind as columns, which go by name or by position from 1."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from .cells import TRUTH, Kind, parse_number
+from .arrays import as_numbers
+from .cells import MISSING, TRUTH, Kind, column_kind, is_id_name, parse_number, unquoted, words
 
-MAX_TEXT_BYTES = 128
-MAX_LISTED = 12
+MAX_COLUMNS, MAX_TEXT_BYTES, MAX_LISTED = 100_000, 128, 12
+FILL_VALUES = np.array([-9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999])
+COUNTER_NAMES = {"index", "idx", "i", "n", "k", "no", "nr", "sample", "step", "frame", "record"}  # if rising
+QUADRATURES = {"i": "q", "re": "im", "real": "imag"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where data came from, for writing results in kind and not over them."""
+
+    paths: tuple[str, ...] = ()
+    rate: float | None = None  # samples a second
+    metadata: dict[str, Any] = field(default_factory=dict)  # SigMF's
+    sample_type: str | None = None  # a recording's NumPy type for each real number, such as "i2"
+
+    def __add__(self, other: "Origin") -> "Origin":
+        paths, rate = self.paths + other.paths, self.rate or other.rate
+        return Origin(paths, rate, self.metadata or other.metadata, self.sample_type or other.sample_type)
 
 
 @dataclass(eq=False)
 class Column:
     position: int  # 0 is a DataFrame's index
     name: str  # empty if it has none that can be trusted
-    kind: Kind
-    example: str = ""
-    values: Any = None  # once loaded: numbers, datetime64 or UTF-8 strings
-    problem: str = ""  # why the values cannot be used
+    data: Any  # an array, which is (n, 2) for int16 I and Q, or cells of text joined by NULs
+    decimal: str = "."
+    problem: str = ""  # why the numbers cannot be trusted
+    parts: tuple["Column", ...] = ()  # the I and Q that it was made from
+
+    def __str__(self) -> str:
+        place = f"column {self.position}" if self.position else "the index"
+        return place + (f" ({quoted(self.name)})" if self.name and self.position else "")
 
     @property
     def title(self) -> str:
         return self.name or f"column {self.position}"
 
-    def __str__(self) -> str:
-        if self.position == 0:
-            return "the index"
-        return f"column {self.position}" + (f" ({quoted(self.name)})" if self.name else "")
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.data, str)
+
+    @property
+    def rows(self) -> int:
+        return self.data.count("\0") + 1 if self.is_text else len(self.data)
+
+    def cells(self, limit: int | None = None) -> list[str]:
+        if not self.is_text:
+            return [str(item).removesuffix(".0") for item in self.data[:limit].tolist()]
+        cells = self.data.split("\0", limit or -1)[:limit]
+        return list(map(unquoted if "'" in self.data else str.strip, cells))
+
+    @cached_property
+    def kind(self) -> Kind:
+        if not self.is_text:
+            return Kind.DATE if self.data.dtype.kind == "M" else Kind.NUMBER
+        cells = self.data.split("\0")
+        kind = column_kind(map(unquoted, cells[:: len(cells) // 24 + 1]))
+        if kind is Kind.EMPTY:
+            kind = column_kind(
+                [c for c in map(unquoted, dict.fromkeys(cells)) if c.lower() not in MISSING][:24]
+            )
+        return kind
+
+    def number(self, cell: str) -> float | None:
+        return TRUTH[cell.lower()] if cell.lower() in TRUTH else parse_number(cell, self.decimal)
+
+    @cached_property
+    def numbers(self) -> Any:
+        """An array, or None unless each cell is a number, a gap or a truth value."""
+        if not self.is_text:
+            return None if self.kind is Kind.DATE else as_numbers(self.data, self.title, allow_complex=True)
+        plain = "_" not in self.data and (self.decimal == "." or "." not in self.data)
+        cells, numbers = self.data.split("\0"), []
+        for cell, simple in zip(
+            cells, self.data.replace(",", ".").split("\0") if self.decimal == "," else cells
+        ):
+            try:
+                numbers.append(float(simple if plain else ""))
+            except ValueError:
+                if (number := self.number(unquoted(cell))) is None:
+                    return None
+                numbers.append(number)
+        return np.array(numbers)
+
+    @property
+    def is_real(self) -> bool:
+        numeric = self.kind is Kind.NUMBER and not self.problem and self.numbers is not None
+        return numeric and self.numbers.ndim == 1 and self.numbers.dtype.kind != "c"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all are whole numbers or gaps. The first few usually settle it."""
+        return self.is_real and not any((np.floor(x) < x).any() for x in (self.numbers[:8], self.numbers))
+
+    @property
+    def is_empty(self) -> bool:
+        if self.is_text or self.kind is Kind.DATE:
+            return self.kind is Kind.EMPTY
+        return all(np.isnan(x).all() for x in (self.numbers[:8], self.numbers))
+
+    def counts_rows(self, first: bool = False) -> bool:
+        """Whether it is 1, 2, 3..., or rises steadily and is the `first` or has a name such as "index"."""
+        if not self.is_real or self.rows < 3 or not (np.diff(self.numbers[:999].astype(float)) > 0).all():
+            return False
+        steps = np.diff(self.numbers.astype(float))
+        if " ".join(words(self.name)) in COUNTER_NAMES and self.is_whole:
+            return bool((steps > 0).all())
+        return bool(
+            steps.max() <= 1.5 * steps.min() if first else self.numbers[0] in (0, 1) and (steps == 1).all()
+        )
 
 
-def quoted(text: str | bytes) -> str:
+def quoted(text: str) -> str:
     """A user's text for a message: short, and with no control characters."""
-    text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def listing(columns: Sequence[Column]) -> str:
-    """Columns for a user to choose from."""
-    items = [
-        f"{c.position} {quoted(c.name)}"
-        if c.name or not c.example
-        else f"{c.position} (such as {quoted(c.example)})"
-        for c in columns[:MAX_LISTED]
-    ]
-    return ", ".join(items) + (
-        f" and {len(columns) - MAX_LISTED:,} more" if len(columns) > MAX_LISTED else ""
-    )
-
-
+@dataclass(eq=False)
 class Table:
-    """Columns that are in memory already. A text file's subclass loads them."""
-
-    def __init__(self, source: str, columns: list[Column]) -> None:
-        self.source, self.columns = source, columns
-        self.index: Column | None = None  # a DataFrame's, unless it only counts the rows
-        self.notes: list[str] = []
-        self.hint = ""  # what else a message that asks for a column should say
-        self.label: Column | None = None  # where the format itself says which it is
-        self.matrix: np.ndarray | None = None  # holds `matrix_columns` side by side
-        self.matrix_columns: list[Column] = []
-        self.integer_names = False  # whether column=0 is a name, as it is for a DataFrame
-
-    def load(self, columns: Iterable[Column]) -> None:
-        """Fill in the values of these columns. A table loads once."""
+    source: str
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+    hint: str = ""  # what else a message that asks for a column should say
+    origin: Origin = field(default_factory=Origin)
+    lines: Sequence[int] = ()  # the line of each row of a text file, from 0
+    matrix: np.ndarray | None = None  # holds the first columns side by side
+    label: Column | None = None  # where the format itself says which it is
+    index: Column | None = None  # a DataFrame's, unless it only counts the rows
+    integer_names: bool = False  # whether column=0 is a name, as it is for a DataFrame
 
     def place(self, row: int) -> str:
-        return f"row {row + 1:,}"
+        return f"line {self.lines[row] + 1:,}" if self.lines else f"row {row + 1:,}"
 
     def error(self, row: int, message: str) -> ValueError:
         return ValueError(f"{self.source}, {self.place(row)}: {message}")
 
-    def ask(self, problem: str, option: str, columns: Sequence[Column] | None = None) -> ValueError:
-        return ValueError(
-            f"{self.source} {problem}; set {option}= to a name, or to a position counted from 1: "
-            f"{listing(columns or self.columns)}. {self.hint}".strip()
-        )
+    def ask(self, problem: str, option: str, columns: Sequence[Column] = ()) -> ValueError:
+        columns = columns or self.columns
+        shown = [
+            (c.position, quoted(c.name) if c.name else f"(such as {quoted(c.cells(1)[0])})")
+            for c in columns[:MAX_LISTED]
+        ]
+        listing = ", ".join(f"{position} {name}" for position, name in shown)
+        listing += f" and {len(columns) - MAX_LISTED:,} more" * (len(columns) > MAX_LISTED)
+        advice = f"set {option}= to a name, or to a position counted from 1"
+        return ValueError(f"{self.source} {problem}; {advice}: {listing}. {self.hint}".strip())
+
+    @cached_property
+    def pairs(self) -> list[Column]:
+        """A complex column for each two such as I and Q, or "tx re" and "tx im"."""
+        spelled = {tuple(re.findall(r"[^\W\d]+|\d+", " ".join(words(c.name)))): c for c in self.columns}
+        pairs = []
+        for key, real in spelled.items():
+            imag = spelled.get(tuple(QUADRATURES.get(word, word) for word in key), real)
+            if (
+                imag is not real
+                and real.is_real
+                and imag.is_real
+                and real.rows == imag.rows
+                and not real.counts_rows()
+            ):
+                name = " ".join(word for word in key if word not in QUADRATURES and not word.isdecimal())
+                name = name if name and not any(map(str.isdecimal, key)) else f"{real.name},{imag.name}"
+                values = real.numbers.astype(np.result_type(real.numbers, imag.numbers, np.complex64))
+                values.imag = imag.numbers
+                pairs.append(Column(real.position, name, values, parts=(real, imag)))
+        return pairs
+
+    def paired(self, columns: list[Column]) -> list[Column]:
+        """These columns, with any I and Q that are both among them as one."""
+        whole = {part: pair for pair in self.pairs if set(pair.parts) <= set(columns) for part in pair.parts}
+        return list(dict.fromkeys(whole.get(column, column) for column in columns))
 
     @cached_property
     def _by_name(self) -> dict[tuple[int, str], list[Column]]:
         """The columns under each of their spellings: 0 is exact, 1 in any case, and 2 without the unit."""
-        index = defaultdict(list)
-        for column in self.columns:
-            if name := column.name:
-                for key in enumerate([name, _folded(name), _folded(re.split(r"[(\[]", name)[0])]):
-                    if key[1]:
-                        index[key].append(column)
+        index: dict[tuple[int, str], list[Column]] = defaultdict(list)
+        for c in self.columns:
+            for key in enumerate([c.name, _folded(c.name), _folded(re.split(r"[(\[]", c.name)[0])]):
+                index[key] += [c] if key[1] else []
         return index
+
+    def named(self, name: str) -> list[Column]:
+        found = filter(None, map(self._by_name.get, enumerate([name, _folded(name), _folded(name)])))
+        return next(found, None) or [pair for pair in self.pairs if _folded(pair.name) == _folded(name)]
 
     def find(self, key: Any, option: str) -> Column:
         """The column that `key` names in any letter case, or whose position it is."""
         if isinstance(key, bool) or not isinstance(key, str | Integral):
             raise TypeError(f"{option} is {key!r:.40}; give a column's name, or its position counted from 1")
         text = str(key).strip()
-        spellings = enumerate([text, _folded(text), _folded(text)])
-        named: list[Column] = next(filter(None, map(self._by_name.get, spellings)), [])
-        number = re.fullmatch(r"(?:column ?)?(\d{1,9})", text.lower())
-        placed = (
-            [self.columns[int(number[1]) - 1]] if number and 0 < int(number[1]) <= len(self.columns) else []
-        )
+        named, number = self.named(text), re.fullmatch(r"(?:column ?)?(\d{1,9})", text.lower())
+        placed = self.columns[int(number[1]) - 1 : int(number[1])] if number else []
         if len(named) > 1:
             raise self.ask(f"has {len(named)} columns called {quoted(text)}", option, named)
         if named and placed and named != placed and text.isdecimal() and not self.integer_names:
@@ -116,44 +218,81 @@ class Table:
         return (named or placed)[0]
 
     def find_all(self, keys: Any, option: str) -> list[Column]:
-        if keys is None:
-            return []
-        several = isinstance(keys, Iterable) and not isinstance(keys, str)
-        return list(dict.fromkeys(self.find(key, option) for key in (keys if several else [keys])))
+        keys = (
+            []
+            if keys is None
+            else keys
+            if isinstance(keys, Iterable) and not isinstance(keys, str)
+            else [keys]
+        )
+        return list(dict.fromkeys(self.find(key, option) for key in keys))
 
-    def values(self, column: Column) -> np.ndarray:
-        if column.problem:
-            raise ValueError(column.problem)
-        return np.asarray(column.values)
+    def check_lengths(self, columns: list[Column], option: str) -> None:
+        """MATLAB's variables may differ in length."""
+        if not self.lines and len(sizes := {column.rows: column for column in columns}) > 1:
+            lengths = " and ".join(f"{rows:,} in {column}" for rows, column in sizes.items())
+            raise self.ask(f"has unequal numbers of rows, {lengths}", option)
+
+    def is_id(self, column: Column) -> bool:
+        """Whether both its name and its values are an ID's. pandas leaves the name of its index empty."""
+        if not is_id_name(column.name) and (column.name or column.position > 1 or not self.columns[-1].name):
+            return False
+        if column.kind is not Kind.NUMBER or column.numbers is None or not column.is_whole:
+            return column.kind is not Kind.NUMBER or column.numbers is None
+        may_be_current = column.position > 1 and re.match(r"Id\b", column.name)
+        return not may_be_current or set(np.diff(column.numbers).tolist()) in ({0}, {1}, {-1})
+
+    def texts(self, column: Column) -> np.ndarray:
+        """A column's cells as UTF-8."""
+        cells = column.cells()
+        if max(map(len, cells)) > MAX_TEXT_BYTES:
+            row = cells.index(max(cells, key=len))
+            raise self.error(row, f"{column} has a text of over {MAX_TEXT_BYTES} characters; leave it out")
+        return np.array(
+            cells if column.is_text and column.data.isascii() else [c.encode() for c in cells], "S"
+        )
 
     def numbers(self, column: Column, way_out: str) -> np.ndarray:
-        """A column's numbers. Text passes if it all spells numbers, or all true and false."""
-        values = self.values(column)
-        if values.dtype.kind == "M":
-            raise ValueError(f"in {self.source}, {column} holds dates, not numbers; {way_out}")
-        if values.dtype.kind != "S":
+        """A column's numbers, with NaN for a fill value such as -999 that lies far below all the others."""
+        if column.problem:
+            raise ValueError(column.problem)
+        if (values := column.numbers) is None:
+            row, cell = next(
+                ((i, c) for i, c in enumerate(column.cells()) if column.number(c) is None), (0, "")
+            )
+            fault = f"not a number; correct it, or {way_out}"
+            if parse_number(cell, other := ".,".replace(column.decimal, "")) is not None:
+                mark = "point" if other == "," else "comma"
+                fault = f"but the file is read with a decimal {mark}; correct it, or pass decimal='{other}'"
+            raise self.error(row, f"{column} has {quoted(cell)}, {fault}")
+        if self.origin.sample_type or values.dtype.kind == "c" or not (lowest := np.fmin.reduce(values)) < -9:
             return values
-        cells, known = values.tolist(), {}
-        for cell in dict.fromkeys(cells):
-            text = cell.decode(errors="replace")
-            known[cell] = TRUTH.get(text.lower(), None if "," in text else parse_number(text, "."))
-            if known[cell] is None:
-                raise self.error(cells.index(cell), f"{column} has {quoted(text)}, not a number; {way_out}")
-        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+        fills = FILL_VALUES.astype(np.result_type(values, np.float32))
+        if lowest in fills and len(others := values[~np.isin(values, fills) & (values == values)]) > 1:
+            low, high = float(others.min()), float(others.max())
+            for fill in np.intersect1d(values, fills):
+                if low >= 0 or (low - fill > high - low and low > fill / 2):
+                    self.notes.append(
+                        f"in {column}, {fill:g} is taken as a gap ({(values == fill).sum():,} in all)"
+                    )
+                    values = np.where(values == fill, np.nan, values.astype(fills.dtype))
+        return values
 
     def side_by_side(self, columns: list[Column], way_out: str) -> np.ndarray:
         """These columns as one matrix, with no copy if they lie that way already."""
         arrays = [self.numbers(column, way_out) for column in columns]
-        if self.matrix is not None and columns[0] in self.matrix_columns:
-            first = self.matrix_columns.index(columns[0])
-            if self.matrix_columns[first : first + len(columns)] == columns:
-                return self.matrix[:, first : first + len(columns)]
+        span = slice(columns[0].position - 1, columns[-1].position)
+        if len(arrays) == 1:
+            return arrays[0].reshape(len(arrays[0]), -1)
+        untouched = all(array is column.data for array, column in zip(arrays, columns))
+        if (
+            self.matrix is not None
+            and untouched
+            and self.columns[span] == columns
+            and self.label not in columns
+        ):
+            return self.matrix[:, span]
         return np.stack(arrays, axis=1)
-
-    def set_matrix(self, matrix: np.ndarray, columns: list[Column]) -> None:
-        self.matrix, self.matrix_columns = matrix, columns
-        for column, values in zip(columns, matrix.T):
-            column.values = values
 
 
 def _folded(name: str) -> str:

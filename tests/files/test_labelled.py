@@ -50,7 +50,7 @@ def test_letters_keep_their_case(saved):
         ("0,0.5,1\n1,1.5,0\n0,2.5,0\n1,3.5,1\n", {}, r"which column is the label.*: 1 \(such as '0'\), 3"),
         ("m,0.5,1\nf,1.5,0\nm,2.5,0\nf,3.5,1\n", {}, "which column is the label"),
         ("0,0.5\n1,1.5\n0,2.5\n1,3.25\n", {"classes": False}, "which column is the label"),
-        ("sex,a,class\nm,0.5,1\nf,1.5,0\n", {}, r"line 2: column 1 \('sex'\) has 'm'.*ignore="),
+        ("a,class\n0.5,1\n1.5,0\n2..5,1\n", {}, r"line 4: column 1 \('a'\) has '2..5'.*ignore="),
         ("a,class\n0.5,1\n1.5,0\n", {"ignore": "a"}, "no column of features"),
         ("a,class\n0.5,x\n1.5,z\n", {"classes": False}, "line 2: .* not a number"),
         ("1 1:0.5\n-1 2000000000:1\n", {}, "line 2: .* over the limit of 100,000"),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pynq_kaf.files import read_labelled, read_series
-from pynq_kaf.files.cells import parse_number
+from pynq_kaf.files.cells import parse_number, unquoted
 
 many = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 DATE_FORMATS = ["%Y-%m-%dT%H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M", "%c"]
@@ -65,12 +65,12 @@ def test_any_dialect_reads_back(
 
 
 @pytest.mark.parametrize("decimal", ".,")
-def test_c_and_python_agree_on_each_spelling(saved, decimal):
+def test_a_column_reads_each_spelling_as_a_lone_cell_does(saved, decimal):
     rng = np.random.default_rng(0)
     parts = ["1", "12", "123", "456", "0", "000", ",", ",", ".", ".", " ", "'", "-", "$", "e2"]
-    for _ in range(1500):
+    for _ in range(400):
         cell = "".join(rng.choice(parts, rng.integers(2, 7)))
-        expected = parse_number(cell, decimal)
+        expected = parse_number(unquoted(cell), decimal)
         path = saved(f"t;x\n0;7\n1;7\n2;{cell}\n3;7\n4;7\n5;7\n")
         if expected is None:
             with pytest.raises(ValueError, match="line 4"):

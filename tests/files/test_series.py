@@ -178,11 +178,15 @@ def test_the_end_of_summer_time_is_no_disorder(saved):
         ("5,1\n3,27\n4,3\n", "decimal=','"),
         ('date,flow\n2024-01-01,987\n2024-01-02,"1,234"\n', "line 3: .* 1,234 may be a decimal mark"),
         ("date;flow\n2024-01-01;987\n2024-01-02;1.234\n", "line 3: .* 1.234 may be a decimal mark"),
+        (
+            "date,site,x\n1/1/24,a,1\n1/1/24,b,9\n2/1/24,a,2\n2/1/24,b,8\n",
+            "a series for each value of column 2",
+        ),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"PK\x03\x04 and so on", "xlsx"),
         ("1," * 100_001 + "\n" + "2," * 100_001, "over 100,000 columns"),
     ],
-    ids=range(24),
+    ids=range(25),
 )
 def test_what_cannot_be_read_names_its_cause(saved, text, message):
     with pytest.raises(ValueError, match=message):
@@ -194,7 +198,7 @@ def test_what_cannot_be_read_names_its_cause(saved, text, message):
     [
         ("gün,x\n5 Mart 2024,1.5\n4 Mart 2024,2.5\n", "cannot be read as dates"),
         ("id,x\n3,1.5\n2,2.5\n1,0.5\n", "counts down"),
-        ("date,site,x\n1/1/24,a,1\n1/1/24,b,90\n2/1/24,a,2\n2/1/24,b,91\n", "repeats from row to row"),
+        ("date,x\n1/1/24,1\n1/1/24,90\n2/1/24,2\n2/1/24,91\n", "repeats from row to row"),
         ("1.5\n\n2.5\n", "write NaN for a gap"),
         ("Report\n\nx\n1.5\n2.5\n3.5\n", "start at line 4"),
         (CLEAN + "Total,7\n", "end above line 6"),
@@ -277,7 +281,12 @@ def test_shifted_names_are_never_trusted(shared):
 def test_published_series(shared):
     assert_array_equal(read_series(shared / "data/mg30.dat").values, np.loadtxt(shared / "data/mg30.dat"))
     flow = read_series(shared / "data/water-flow.csv")
-    assert (len(flow.values), flow.values.min(), flow.values.max(), flow.notes) == (1268, 24.24, 109.68, ())
+    assert (len(flow.values) - flow.absent, np.nanmin(flow.values), np.nanmax(flow.values)) == (
+        1268,
+        24.24,
+        109.68,
+    )
+    assert (np.diff(flow.times) == np.timedelta64(1, "h")).all()
 
 
 def test_one_column_may_have_several_fill_values(saved):
