@@ -1,56 +1,67 @@
 """`pynq_kaf.KNLMS`."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from threading import RLock
+from typing import Any
 
 import numpy as np
 
 from ..checks import whole
 from ..cores.filter import FilterCore
+from ..cores.filter_base import FilterBase
 from ..errors import NotFittedError
-from ..estimator import PARAMETER, Estimator, flat_params
-from .filter import Filter, describe
-from .inputs import Samples, prepare, signal, with_inputs
+from ..estimator import Estimator, Flat, column_names, r_squared
+from . import attributes, frozen, saved
+from .buffers import Buffers, lent_form
+from .constellations import CONSTELLATIONS
+from .engines.protocol import FilterSettings, State
+from .params import FilterParams
+from .rows import Form, Signals, from_pandas, in_columns, prepare, refuse_gaps, with_inputs
 from .stream import Stream
-
-if TYPE_CHECKING:
-    from .lending import Buffers
 
 ADJUSTABLE = ("eta", "eps", "mu0", "backend", "core")  # while a model goes on learning
 MAX_STEPS = 1_000_000
 
 
 class KNLMS(Estimator):
-    """A kernel adaptive filter. It learns online, and keeps its state from call to call.
+    """An adaptive filter with linear taps and a kernel. It learns online, and keeps its state between calls.
 
-    Any of `taps`, `lag`, `gamma`, `eta` and `mu0` that is left out is chosen from the first `warmup` rows,
-    which are 500 unless given.
+    Whatever is left out is chosen from the data, first after `warmup` rows. Threads that share it take turns.
 
-    variant     "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms" or "krls". Left out, it
-                is the most accurate that the back end runs at full rate.
-    taps        Samples of each channel in a row. A matrix with targets has 1 unless told otherwise.
-    horizon     How many samples ahead the target lies.
-    lag         With two signals, how many samples the target is behind the newest input.
-    gamma       The kernel is exp(-gamma * |x - z|^2).
-    eta, eps    The step size, and the regulariser of its normalisation.
-    mu0         A row enters the dictionary when all its kernel values are below this.
-    max_size    The dictionary's limit.
-    delay       `d` for "dknlms", and `(dictionary, weights)` for the other delayed variants.
-    terms       For "dknlms-ct": "exact", "coarse", or a list of how far back the terms reach.
-    kernel      "rbf", or on "cpu" also "laplacian", "poly" (with `degree` and `coef0`) or "linear".
-    nu          The admission threshold of "krls".
-    preprocess  "auto" picks "differences", "levels" or "centred". None is the textbook algorithm.
-    backend     "auto", "cpu", "emulator", "sim" or "fpga".
-    core        A board's name or a `FilterCore`, for the last three.
-    dtype       The arithmetic of "cpu": "float32" or "float64". Left out, it follows the data.
+    variant      "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms", "krls" or "krls-t".
+                 Left out, it is the most accurate that the back end runs at full rate.
+    taps         Samples of each channel in a row. A matrix with targets has 1, unless this is given or "auto".
+    kernel_taps  The positions in the row that the kernel sees, with 0 the newest.
+    linear       Whether there are linear weights on the whole row.
+    horizon      How many samples ahead the target lies.
+    lag          With two signals, how many samples the target is behind the newest input. It may be negative.
+    gamma        The kernel is exp(-gamma * |x - z|^2).
+    eta, eps     The step size, and the regulariser of its normalisation.
+    mu0          A row enters the dictionary when all its kernel values are below this.
+    max_size     The dictionary's limit.
+    delay        `d` for "dknlms", and `(dictionary, weights)` for the other delayed variants.
+    terms        For "dknlms-ct": "exact", "coarse", or a list of how far back the terms reach.
+    kernel       "rbf", or on "cpu" also "laplacian", "poly" (with `degree` and `coef0`) or "linear".
+    nu           The admission threshold of "krls", and the noise of "krls-t", which also has `forgetting`.
+    preprocess   "auto" picks "differences", "levels" or "centred". None is the textbook algorithm.
+    backend      "auto", "cpu", "emulator", "sim" or "fpga".
+    core         A board's name or a `FilterCore`, for the last three.
+    dtype        The arithmetic of "cpu": "float32" or "float64". Left out, it follows the data.
     """
+
+    _stream: Stream | None = None
+    _params: dict[str, Any] | None = None  # those that the stream has, once any has been set anew
 
     def __init__(
         self,
         variant: str | None = None,
         *,
-        taps: int | None = None,
+        taps: int | str | None = None,
+        kernel_taps: Iterable[int] | None = None,
+        linear: bool | None = None,
         horizon: int = 1,
         lag: int | None = None,
         gamma: float | None = None,
@@ -64,39 +75,92 @@ class KNLMS(Estimator):
         degree: int = 3,
         coef0: float = 1.0,
         nu: float = 5e-3,
+        forgetting: float = 1.0,
         preprocess: str | None = "auto",
         warmup: int | None = None,
         backend: str = "auto",
-        core: str | FilterCore | None = None,
+        core: str | FilterBase | None = None,
         dtype: Any = None,
     ) -> None:
         self._store(locals())
-        self._stream: Stream | None = None
-        self._params: dict[str, Any] | None = None  # those that the stream has, once any has been set anew
+        vars(self)["_lock"] = RLock()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] != "_" and self._stream is not None and self._params is None:
+        if name in self._defaults and self._stream is not None and self._params is None:
             self._params = self.get_params()
         super().__setattr__(name, value)
 
-    def learn(self, X: Any, y: Any = None, *, inputs: Any = None) -> np.ndarray:
+    def learn(
+        self, X: Any, y: Any = None, *, inputs: Any = None, skip_gaps: bool = False, out: Any = None
+    ) -> np.ndarray:
         """Learn from more samples, and return the prediction that was made for each before learning it.
 
         `learn(series)` forecasts, helped by any other channels in `inputs`. `learn(signal, targets)` taps
         one signal to predict another. `learn(X, y)` takes a row of features for each target.
         """
-        return self._learn(prepare(X, y, inputs))
+        with self._lock:
+            names = None
+            if type(X) is not np.ndarray:
+                X, inputs, names = self._unlabelled(X, y, inputs)
+            x, y, form = prepare(X, y, inputs)
+            stream = self._stream
+            if stream is None or self._params is not None or form is not stream.params.form:
+                stream = self._stream_for(form)
+            found = stream.feed(x, y, skip_gaps, out if out is None else _columns_of(out, form))
+            if self._stream is None:
+                self._begin(stream, names)
+            return form.for_user(found)
 
     def partial_fit(self, X: Any, y: Any = None, *, inputs: Any = None) -> "KNLMS":
         self.learn(X, y, inputs=inputs)
         return self
 
-    def fit(self, X: Any, y: Any = None, *, inputs: Any = None) -> "KNLMS":
-        """Forget all that was learned, and learn from these samples."""
-        fresh = type(self)(**self.get_params())
-        fresh.partial_fit(X, y, inputs=inputs)._running()
-        self._stream, self._params = fresh._stream, None
+    def fit(self, X: Any, y: Any = None, *, inputs: Any = None, skip_gaps: bool = False) -> "KNLMS":
+        """Forget all that was learned, and make the filter that is best when frozen."""
+        self._fit(X, y, inputs, skip_gaps, None, False)
         return self
+
+    def fit_predict(
+        self, X: Any, y: Any = None, *, inputs: Any = None, skip_gaps: bool = False, out: Any = None
+    ) -> np.ndarray:
+        """`fit`, which also returns what `learn` would."""
+        return self._fit(X, y, inputs, skip_gaps, out, True)
+
+    def _fit(self, X: Any, y: Any, inputs: Any, skip_gaps: bool, out: Any, predicting: bool) -> Any:
+        X, inputs, names = from_pandas(X, inputs, y is None)
+        x, y, form = prepare(X, y, inputs)
+        stream, found = Stream(FilterParams.check(self._plain_params(), form)), None
+        if len(x) <= stream.first + max(stream.shift, 0):
+            raise _not_fitted(stream)
+        if predicting or not stream.params.solved:
+            found = form.for_user(stream.feed(x, y, skip_gaps, out if out is None else _columns_of(out, form)))
+        elif not skip_gaps:
+            refuse_gaps(x, y, form, 0, len(x))
+        frozen.conclude(stream, x, y)
+        with self._lock:
+            self._begin(stream, names)
+        return found
+
+    def extend(self, X: Any, *, inputs: Any = None, skip_gaps: bool = False, out: Any = None) -> np.ndarray:
+        """Go on along the stream with a prediction for each further target, and learn nothing."""
+        return self._go_on(X, inputs, skip_gaps, out, None)
+
+    def equalise(self, heard: Any, constellation: str, *, skip_gaps: bool = False, out: Any = None) -> np.ndarray:
+        """After a preamble, go on with a soft output for each further symbol, and learn from the decisions."""
+        return self._go_on(heard, None, skip_gaps, out, constellation)
+
+    def _go_on(self, X: Any, inputs: Any, skip_gaps: bool, out: Any, constellation: str | None) -> np.ndarray:
+        with self._lock:
+            stream = copy.copy(self._running())
+            x, form = self._samples(stream, X, inputs), stream.params.form
+            levels = CONSTELLATIONS.get(constellation or "", (0, form.outputs))
+            if constellation is None and stream.settings.levels:
+                raise ValueError("this model is equalising; go on with equalise(), or use predict()")
+            if constellation is not None and levels != (stream.settings.levels or None, form.outputs):
+                frozen.start_deciding(stream, constellation)
+            found = stream.feed(x, None, skip_gaps, out if out is None else _columns_of(out, form), False)
+            self._stream = stream
+            return form.for_user(found)
 
     def stream(self, chunks: Iterable[Any]) -> Iterator[np.ndarray]:
         """Yield the predictions for each chunk of a stream, which need never end. A chunk is X or (X, y)."""
@@ -104,16 +168,24 @@ class KNLMS(Estimator):
             yield self.learn(*chunk) if isinstance(chunk, tuple) else self.learn(chunk)
 
     @contextmanager
-    def buffers(self, size: int, dtype: Any = "float32") -> Iterator["Buffers"]:
-        """Lend buffers for `size` samples of a series, float32 or int16. On a board they are the DMA's own.
+    def buffers(self, size: int, dtype: Any = "float32", targets: bool = False) -> Iterator[Buffers]:
+        """Lend buffers for `size` samples: float32, int16, complex64, or "cs16" for pairs of int16.
 
-        with model.buffers(1_000_000) as buffers:
-            file.readinto(buffers.samples)
-            predictions = buffers.learn()
+        On a board they are the DMA's own. They hold a series, or with `targets` a signal and its targets.
         """
-        from .lending import Buffers
+        form, dtype = lent_form(dtype, targets)
 
-        lent = Buffers(self, size, dtype)
+        def feed(x: np.ndarray, y: np.ndarray | None, out: np.ndarray, spare: int) -> np.ndarray:
+            with self._lock:
+                stream = self._stream_for(form)
+                if stream.reach > spare:
+                    raise ValueError("the model has changed since it lent these buffers; ask for new ones")
+                found = stream.feed(x, y, False, out, spare=spare)
+                if self._stream is None:
+                    self._begin(stream, None)
+                return form.for_user(found)
+
+        lent = Buffers(self._stream_for(form), size, dtype, feed)
         try:
             yield lent
         finally:
@@ -121,157 +193,220 @@ class KNLMS(Estimator):
 
     def predict(self, X: Any, *, inputs: Any = None) -> np.ndarray:
         """Predict without learning, for each run of `taps` samples in a signal or each row of a matrix."""
-        stream, running = self._running()
-        x, taps = signal(X, "X"), running.layout.taps
-        as_rows = stream.channels == 1 and x.ndim == 2 and x.shape[1] == taps
-        if not as_rows:
-            x = with_inputs(x, inputs) if stream.forecast and inputs is not None else x
-            _check_channels(stream, x, taps)
+        with self._lock:
+            stream = self._running()
+            form, taps = stream.params.form, stream.settings.taps
+            as_rows = form.columns == 1 and taps > 1 and np.shape(X)[1:] == (taps,) and not hasattr(X, "iloc")
+            if as_rows:  # oldest first and end to end, they make a signal
+                X = np.asarray(X)[:, ::-1].ravel()
+            x = self._samples(stream, X, inputs, taps)
             if len(x) < taps:
                 raise ValueError(f"X has {len(x)} samples, and one row takes {taps}")
-        return stream.predict(running, x, as_rows)
+            out = stream.output(len(x) - taps + 1, x.dtype)
+            if stream.frozen(x, out):
+                refuse_gaps(x, None, form, 0, len(x))
+            return form.for_user(out[::taps].copy() if as_rows else out)
 
-    def forecast(self, steps: int) -> np.ndarray:
-        """The next `steps` values of the series, each predicted from those before it. Nothing is learned."""
-        stream, running = self._running()
-        steps, horizon = whole("steps", steps, 1, MAX_STEPS), stream.options.horizon
-        if not stream.forecast:
-            raise ValueError("this model learned from separate targets, so it has no series to continue")
-        if stream.channels > 1 and steps > horizon:
-            raise ValueError(f"steps is {steps}, but the other inputs are known only for horizon={horizon}")
-        reach = running.layout.taps + horizon - 1
-        known = stream.x[-reach:].astype(np.float64)
-        if not np.isfinite(known).all():
-            raise ValueError(f"the series has a gap in its last {reach} samples; learn more of it first")
-        future = []
-        for _ in range(0, steps, horizon):
-            future.append(stream.predict(running, known, False))
-            if stream.channels == 1:
-                known = np.concatenate((known, future[-1]))[-reach:]
-        return np.concatenate(future)[:steps]
+    def forecast(self, steps: int, inputs: Any = None) -> np.ndarray:
+        """The next `steps` targets in a free run, driven by the next samples of any `inputs`. Nothing is learned."""
+        with self._lock:
+            stream, future = self._running(), None
+            steps, form = whole("steps", steps, 1, MAX_STEPS), stream.params.form
+            if inputs is not None:
+                names = getattr(self, "feature_names_in_", ())[stream.y is None :]
+                named = len(names) and column_names(inputs) is not None and set(names) <= set(inputs.columns)
+                future, _, _ = in_columns(inputs[list(names)] if named else inputs, "inputs", form.complex_x)
+                wanted = form.columns - (stream.y is None)
+                if future.shape[1] != wanted * form.pair:
+                    raise ValueError(f"inputs has shape {np.shape(inputs)}, but this model has {wanted} of them")
+                refuse_gaps(future, None, form, 0, steps + max(stream.shift, 0), "inputs")
+            return form.for_user(frozen.free_run(stream, steps, future))
 
-    def score(self, X: Any, y: Any) -> float:
-        """R squared of `predict(X)`, as scikit-learn's regressors give it."""
-        predictions, targets = self.predict(X), signal(y, "y").astype(np.float64)
-        if targets.shape != predictions.shape:
-            raise ValueError(f"y has shape {targets.shape}, but X gives {len(predictions)} predictions")
-        return 1 - float(np.mean((targets - predictions) ** 2) / (targets.var() or 1))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared of `predict(X)`. `y` has a target for each prediction, or for each sample of `X`."""
+        predictions, (targets, _, _) = self.predict(X), in_columns(y, "y")
+        stream = self._running()
+        if len(targets) == len(X) and (start := stream.settings.taps - 1 - stream.shift):
+            if len(predictions) != len(X) or stream.settings.taps == 1:
+                predictions = predictions[max(0, -start) : max(0, len(X) - start)]
+                targets = targets[max(0, start) :][: len(predictions)]
+        return r_squared(stream.params.form.for_user(targets.astype(np.float64)), predictions, sample_weight)
+
+    dictionary_ = property(
+        lambda self: self._read(attributes.dictionary),
+        doc="""The entries, one in each row, in the data's units. With "differences" they are differences.""",
+    )
+    weights_ = property(
+        lambda self: self._read(attributes.weights),
+        doc="One for each entry, or for LMS each position in the row, with every pending update applied.",
+    )
+    scales_ = property(
+        lambda self: self._read(attributes.scales),
+        doc="The factor on each feature inside the kernel. It is 1 unless preprocessing scaled the columns.",
+    )
+    coef_ = property(
+        lambda self: self._read(attributes.linear_part)[0], doc="The factor on each position in the row."
+    )
+    conjugate_coef_ = property(
+        lambda self: self._read(attributes.linear_part)[1], doc="The factor on each one's complex conjugate."
+    )
+    intercept_ = property(lambda self: self._read(attributes.linear_part)[2], doc="A prediction's constant.")
+    params_ = property(
+        lambda self: self._read(attributes.keywords),
+        doc="The parameters in use, chosen ones included, as keywords for `run()`.",
+    )
 
     @property
-    def dictionary_(self) -> np.ndarray:
-        """The entries, one in each row, in the data's units. With "differences" they are differences."""
-        running = self._running()[1]
-        settings = running.design.settings(running.options)
-        return running.flushed().centres / (settings.input_scale or 1.0) + (settings.input_offset or 0.0)
+    def history_(self) -> attributes.History:
+        """Where the predictions began, and what the host has done since."""
+        return self._read(lambda running: attributes.history(self._stream or running, running))
 
     @property
-    def weights_(self) -> np.ndarray:
-        """One weight for each entry, or for LMS each feature, with every pending update applied."""
-        return self._running()[1].flushed().weights.astype(np.float64)
+    def settings_(self) -> FilterSettings:
+        """The running filter, as an engine takes it."""
+        return self._running().settings
 
     @property
-    def scales_(self) -> np.ndarray:
-        """The factor on each feature inside the kernel. It is 1 unless preprocessing scaled the columns."""
-        running = self._running()[1]
-        return np.array(
-            running.design.settings(running.options).input_scale or [1.0] * running.layout.features
-        )
-
-    @property
-    def params_(self) -> dict[str, Any]:
-        """The parameters in use, chosen ones included, as keywords for `run()`."""
-        running = self._running()[1]
-        return describe(running.design, running.options)
+    def state_(self) -> State:
+        return self._read(lambda running: running.engine.state())
 
     @property
     def backend_(self) -> str:
-        return self._running()[0].options.backend
+        return self._running().params.backend.name
 
     @property
     def cycles_(self) -> int | None:
         """The core's own count since the model was made or loaded, on "sim" and "fpga"."""
-        return self._running()[0].course.cycles
+        return self._read(lambda it: None if it.engine.cycles is None else it.totals()["cycles"])
 
-    def _learn(self, samples: Samples, skip_gaps: bool = False) -> np.ndarray:
-        x, y, _ = samples
-        stream = self._stream if self._params is None else self._adjusted()
+    def _read(self, attribute: Any) -> Any:
+        with self._lock:
+            return attribute(self._running())
+
+    def _begin(self, stream: Stream, names: np.ndarray | None) -> None:
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(_stream=stream, _params=None, n_features_in_=stream.params.form.columns)
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _unlabelled(self, X: Any, y: Any, inputs: Any) -> tuple[Any, Any, np.ndarray | None]:
+        """Arrays for pandas objects, with the columns that the model knows, and their names."""
+        known = getattr(self, "feature_names_in_", None)
+        if y is None and known is not None and (self._stream is None or self._stream.y is None):
+            return from_pandas(X, inputs, True, known)
+        return from_pandas(self._match_columns(X), inputs, y is None)
+
+    def _samples(self, stream: Stream, X: Any, inputs: Any, taps: int = 0) -> np.ndarray:
+        """Samples without targets, in the stream's channels."""
+        form = stream.params.form
+        X, inputs, _ = self._unlabelled(X, None if stream.y is None else (), inputs)
+        x, ndim, is_complex = in_columns(X, "X", form.complex_y if inputs is not None else form.complex_x)
+        signals = Signals(x, None, form._replace(channels=x.shape[1], complex_x=is_complex))
+        if inputs is not None and stream.y is None:
+            signals = with_inputs(x, inputs, form)
+        self._check_shape(form, signals.form, (len(x),) if ndim < 2 else np.shape(X), taps)
+        return signals.x
+
+    def _check_shape(self, form: Form, found: Form, shape: tuple[Any, ...], taps: int = 0) -> None:
+        if found.complex_x != form.complex_x:
+            raise ValueError(f"this model learned from {'complex' if form.complex_x else 'real'} samples, and X is not")
+        if found.channels == form.channels:
+            return
+        expected = f"(samples, {form.columns})"
+        if form.columns == 1:
+            expected = f"(samples,) or (rows, {taps})" if taps else "(samples,)"
+        elif form.kind == "forecast":
+            expected = f"(samples,), with {form.columns - 1} more as inputs="
+        raise ValueError(
+            f"X has {found.columns} features, but KNLMS is expecting {form.columns} features as input. Reshape "
+            f"your data: X has shape {str(shape).replace(chr(39), '')}, but this model expects {expected}"
+        )
+
+    def _stream_for(self, form: Form) -> Stream:
+        stream = self._adjusted()
         if stream is None:
-            stream = self._new_stream(samples)
-        elif stream.forecast != (y is None):
+            return Stream(FilterParams.check(self._plain_params(), form))
+        own = stream.params.form
+        if (own.kind == "forecast") != (form.kind == "forecast"):
             raise ValueError(
                 "this model forecasts its own series, so it takes no y"
-                if stream.forecast
+                if own.kind == "forecast"
                 else "this model learns from separate targets, and y is missing"
             )
-        elif x.shape[1:] != stream.x.shape[1:]:
-            _check_channels(stream, x, 0)
-        predictions = stream.learn(x, y, skip_gaps)
-        if self._stream is None:
-            self._stream = stream
-        return predictions
+        self._check_shape(own, form, ("samples", form.columns) if form.kind == "matrix" else ("samples",))
+        if (own.outputs, own.complex_y) != (form.outputs, form.complex_y):
+            kind = "complex" if own.complex_y else "two real columns" if own.outputs > 1 else "one real column"
+            raise ValueError(f"this model's targets are {kind}, and y is not")
+        return stream
 
-    def _new_stream(self, samples: Samples) -> Stream:
-        return Stream(self.get_params(), 1 if samples.x.ndim == 1 else samples.x.shape[1], samples.form)
+    def _plain_params(self) -> dict[str, Any]:
+        """The parameters. One that is a generator becomes a list, since it can be read only once."""
+        for name in ("terms", "kernel_taps"):
+            if isinstance(value := getattr(self, name), Iterator):
+                vars(self)[name] = list(value)
+        return self.get_params()
 
     def _adjusted(self) -> Stream | None:
         """The stream, with any parameter that has been set since it last ran."""
-        if self._params is not None:
-            params = self.get_params()
-            for name, old in self._params.items():
-                if name in ("eta", "mu0") and params[name] is None and old is not None:
-                    raise ValueError(
-                        f"{name} is chosen only in a warm-up; give a value, or call fit() to start again"
-                    )
-                if name not in ADJUSTABLE and repr(params[name]) != repr(old):
-                    raise ValueError(
-                        f"{name} was changed from {old!r} to {params[name]!r}, but a learning model takes "
-                        f"changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() to start again"
-                    )
-            assert self._stream is not None
-            self._stream, self._params = Stream.restore(self._stream.export(), params), None
-        return self._stream
+        if self._params is None or self._stream is None:
+            return self._stream
+        given = self._plain_params()
+        changed = [name for name, old in self._params.items() if repr(given[name]) != repr(old)]
+        for name in changed:
+            if name not in ADJUSTABLE:
+                raise ValueError(
+                    f"{name} was changed from {self._params[name]!r} to {given[name]!r}, but a learning model "
+                    f"takes changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() to start again"
+                )
+            if name in ("eta", "mu0") and given[name] is None and given["preprocess"] is None:
+                raise ValueError(f"{name} is chosen only in a warm-up; give a value, or call fit() to start again")
+        stream = copy.copy(self._stream)
+        stream.params = params = FilterParams.check(given, stream.params.form)
+        stream._provisional = None
+        if stream.engine is not None:
+            values = {name: given[name] for name in ("eps", "mu0") if name in changed and given[name] is not None}
+            settings = params.stepped(replace(stream.settings, **values), stream.settings.eta)
+            stream.resume(params.moved(settings), stream.engine.state())
+        vars(self).update(_stream=stream, _params=None)
+        return stream
 
-    def _running(self) -> tuple[Stream, Filter]:
-        stream = self._adjusted()
-        running = stream.current() if stream else None
-        if stream is None or running is None:
-            needed = "" if stream is None else f": its first row takes {stream.course.first + 1} samples"
-            raise NotFittedError(
-                f"this model has learned nothing yet{needed}; call fit() or learn() with more"
-            )
-        return stream, running
+    def _running(self) -> Stream:
+        stream = self._stream if self._params is None else self._adjusted()
+        if stream is None or (running := stream if stream.engine else stream.current()) is None:
+            raise _not_fitted(stream)
+        return running
 
-    def _export(self) -> dict[str, Any]:
-        return self._from_version_1(self._state())
-
-    @classmethod
-    def _from_version_1(cls, state: dict[str, Any]) -> dict[str, Any]:
-        arrays: dict[str, Any] = {}
-        return {"state": _encode(state, arrays), **arrays}
-
-    @classmethod
-    def _restore(cls, flat: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
-        from ..modelfile import decode_version_1
-
-        return cls._from_state(decode_version_1(flat["state"], flat.pop), backend, core)
-
-    def _state(self) -> dict[str, Any]:
-        stream = self._adjusted()
-        params = {name.removeprefix(PARAMETER): value for name, value in self._export_params().items()}
-        if params["dtype"] is not None:
-            params["dtype"] = np.dtype(params["dtype"]).name
-        if not isinstance(params["terms"], str | None):
-            params["terms"] = list(params["terms"])
-        return {"params": params, "stream": stream and stream.export()}
+    def _export(self) -> Flat:
+        with self._lock:
+            stream, given = self._adjusted(), self._plain_params()
+            plain = {name: [*map(int, it)] for name in ("terms", "kernel_taps") if _is_list(it := given[name])}
+            flat = self._export_params(**plain, dtype=given["dtype"] and np.dtype(given["dtype"]).name)
+            if hasattr(self, "feature_names_in_"):
+                flat["feature_names"] = list(self.feature_names_in_)
+            return flat if stream is None else flat | saved.export(stream)
 
     @classmethod
-    def _from_state(cls, saved: dict[str, Any], backend: str | None, core: Any) -> "KNLMS":
-        model = cls._restore_params(flat_params(saved["params"]), backend, core, FilterCore.from_fields)
-        model._stream = saved["stream"] and Stream.restore(saved["stream"], model.get_params())
+    def _restore(cls, flat: Flat, backend: str | None, core: Any) -> "KNLMS":
+        model = cls._restore_params(flat, backend, core, FilterCore.from_fields)
+        if isinstance(model.delay, list):
+            model.delay = tuple(model.delay)
+        if "samples" in flat:
+            names = np.array(flat["feature_names"], object) if "feature_names" in flat else None
+            model._begin(saved.restore(flat, model.get_params()), names)
         return model
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_state, (self._state(), None, None)
+    @classmethod
+    def _from_version_1(cls, state: dict[str, Any]) -> Flat:
+        return saved.from_version_1(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            self._plain_params()
+            stream = self._stream and self._stream.__getstate__()
+            return {**vars(self), "_lock": None, "_stream": stream}
+
+    def __setstate__(self, held: dict[str, Any]) -> None:
+        vars(self).update(held, _lock=RLock(), _stream=held["_stream"] and Stream.unpickled(held["_stream"]))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._stream is not None
@@ -282,36 +417,19 @@ class KNLMS(Estimator):
         return Tags("regressor", TargetTags(required=False), regressor_tags=RegressorTags())
 
 
-def _check_channels(stream: Stream, x: np.ndarray, taps: int) -> None:
-    if x.shape[1:] == stream.x.shape[1:]:
-        return
-    expected = f"(samples, {stream.channels})"
-    if stream.channels == 1:
-        expected = f"(samples,) or (rows, {taps})" if taps else "(samples,)"
-    elif stream.forecast:
-        expected = f"(samples,), with {stream.channels - 1} more as inputs="
-    raise ValueError(f"X has shape {x.shape}, but this model expects {expected}")
+def _not_fitted(stream: Stream | None) -> NotFittedError:
+    needed = "" if stream is None else f": its first row takes {stream.first + max(stream.shift, 0) + 1} samples"
+    return NotFittedError(f"this model has learned nothing yet{needed}; call fit() or learn() with more")
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """`value` as JSON. What JSON lacks becomes an object with one key, which starts with "$"."""
-    if isinstance(value, np.ndarray):
-        if value.dtype.hasobject:
-            return {"$objects": _encode(value.tolist(), arrays)}
-        name = f"array{len(arrays)}"
-        arrays[name] = value
-        return {"$array": name}
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: _encode(item, arrays) for key, item in value.items()}
-        return {"$dict": [_encode(list(pair), arrays) for pair in value.items()]}
-    if isinstance(value, list | tuple):
-        items = [_encode(item, arrays) for item in value]
-        return items if isinstance(value, list) else {"$tuple": items}
-    if isinstance(value, float) and not np.isfinite(value):
-        return {"$float": repr(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(f"a model file cannot hold {value!r:.60}; use numbers or text for labels and parameters")
+def _columns_of(out: np.ndarray, form: Form) -> np.ndarray:
+    """The user's array for predictions, as (rows, outputs)."""
+    columns, _, is_complex = in_columns(np.asarray(out), "out")
+    usable = columns.dtype.kind == "f" and columns.flags.c_contiguous and np.may_share_memory(columns, out)
+    if not usable or (columns.shape[1], is_complex) != (form.outputs, form.complex_y):
+        raise ValueError("out must be a contiguous array of floats, or of complex numbers, shaped like the targets")
+    return columns
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)

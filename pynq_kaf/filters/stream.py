@@ -1,207 +1,375 @@
-"""Feeds a filter from calls of any length, each of which succeeds whole or changes nothing."""
+"""A filter's place in a stream. Calls can have any length, and each succeeds whole or changes nothing."""
 
+import copy
 import time
 from collections.abc import Iterator
-from typing import Any, get_args
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..checks import one_of
+from ..errors import DivergenceError, RangeError
 from ..progress import Progress
-from .candidates import FEATURES_PER_CHANNEL
-from .course import Course
-from .filter import Filter
-from .inputs import Form, target_signal
-from .options import FLOAT32, FLOAT64, check_options
-from .runner import RowFault
+from .auto.choose import choose
+from .auto.review import CHECK, Watch, first_alarm, review
+from .auto.solve import Choice
+from .auto.window import BLOCK, MOST_HELD_OUT, Window, reach_of, window_rows
+from .engines.protocol import Engine, FilterSettings, RowFault, Rows, State
+from .params import FilterParams
+from .rows import FLOAT32, FLOAT64, Tape, as_complex, earlier, refuse_gaps, rows_of
 
-SHORT_CALL = 4096  # samples that go in one piece
+SHORT_CALL = 4096  # samples that simply join the tape
 PIECE_SECONDS = 0.05
 PIECE_VALUES = 1 << 21  # bounds the temporary arrays
-# A core's state moves after each piece. Fixed pieces keep its cycle count free of the host's speed.
-FIXED_PIECES = {"sim": 1 << 18, "fpga": 1 << 25}
-SHORT_CALL_ON_A_BOARD = 1 << 18  # copying this much costs less than moving the state once more
+COUNTS = ("choices", "solves", "replacements", "saturated")
 
 
 class Stream:
-    """`x` has one dimension for one channel and two for several. A forecast has no `y`."""
+    """Targets are numbered from the start of the stream, and those from `first` on get one prediction each.
 
-    def __init__(self, params: dict[str, Any], channels: int, form: Form) -> None:
-        self.options = options = check_options(params, channels, form)
-        self.channels, self.form, self.forecast = channels, form, form == "forecast"
-        self.course = Course(options, channels, self.forecast)
-        self.x = np.empty((0, channels) if channels > 1 else 0, np.int16)  # the latest samples
-        self.y = np.empty(0, np.int16)
-        self.seen = 0
-        self._short_call = SHORT_CALL_ON_A_BOARD if options.backend in FIXED_PIECES else SHORT_CALL
-        self._provisional: Filter | None = None
+    Attributes are replaced and never changed in place, so that a shallow copy is a checkpoint.
+    """
 
-    def learn(self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool = False) -> np.ndarray:
-        """The a-priori predictions. Afterwards `course.gaps` says whether any of them is NaN for a gap."""
-        dtype = x.dtype if y is None or y.dtype == x.dtype else np.result_type(x, y)
-        return self._learn(x, y, 0, dtype, self._output(len(x), dtype), skip_gaps)
+    def __init__(self, params: FilterParams) -> None:
+        form, self.params = params.form, params
+        self.shift = params.shift or 0  # the row of target j ends at sample j + shift
+        self.first = self.next = max(0, (params.taps or 1) - 1 - self.shift)
+        self.warmup = 0 if params.explicit else params.warmup
+        self.warmup_end = self.first + self.warmup
+        self.reach = reach_of(params)  # older samples that a call's rows may need
+        self.keep = self.reach + (self.warmup and window_rows(params))
+        self.x = Tape(np.empty((0, form.channels), np.int16))
+        self.y = None if form.kind == "forecast" else Tape(np.empty((0, form.outputs), np.int16))
+        self.predicted = Tape(np.empty((0, form.outputs)))  # while there is a watch
+        self.settings = FilterSettings()
+        self.dtype = FLOAT64
+        self.engine: Engine | None = None
+        self.watch: Watch | None = None
+        self.chosen_at = 0
+        self.counts = dict.fromkeys((*COUNTS, "cycles"), 0)  # all but the running engine's share
+        self._provisional: tuple[int, Stream] | None = None
 
-    def _output(self, count: int, dtype: np.dtype) -> np.ndarray:
-        """For the predictions from samples of this type."""
-        return np.empty(count, FLOAT64 if dtype == FLOAT64 or self.options.dtype is FLOAT64 else FLOAT32)
-
-    def learn_in_place(self, signal: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """For a series whose new samples follow `course.history` spare ones, which this overwrites."""
-        older, history = min(self.seen, self.course.history), self.course.history
-        if (latest := _as_type(self.x, signal.dtype)).dtype != signal.dtype:
-            return self._learn(signal[history:], None, 0, signal.dtype, out, False)
-        signal[history - older : history] = latest[-history:]
-        return self._learn(signal[history - older :], None, older, signal.dtype, out, False, whole=True)
-
-    def _learn(
+    def feed(
         self,
         x: np.ndarray,
         y: np.ndarray | None,
-        older: int,
-        dtype: np.dtype,
-        out: np.ndarray,
         skip_gaps: bool,
-        whole: bool = False,
+        out: np.ndarray | None = None,
+        learning: bool = True,
+        spare: int = 0,
     ) -> np.ndarray:
-        """The first `older` samples of `x` repeat the history."""
-        course, count = self.course, len(x)
-        if not skip_gaps and (course.filter is None or course.lag or (self.forecast and self.channels > 1)):
-            # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
-            refuse_gaps(x[older:], y, 0, course.history + course.warmup)
-            refuse_gaps(x[older:], y, max(0, count - older - course.history), count)
-        start, course.gaps, self._provisional = course.next, False, None
-        checkpoint = self.x, self.y, self.seen, course.__dict__.copy()
-        if course.filter is not None:
-            course.filter.runner.mark()
+        """A prediction for each target that these samples complete. Lent arrays start with `spare` lines."""
+        count, start, seen = len(x) - spare, self.next, self.x.stop
+        dtype = x.dtype if y is None or y.dtype == x.dtype else np.result_type(x, y)
+        if not learning and self.y is not None and dtype.kind == "i":  # unknown targets are NaN
+            dtype = FLOAT32
+        if out is None:
+            out = self.output(max(0, seen + count - start), dtype)
+        elif len(out) < min(count, seen + count - start):
+            raise ValueError(f"out has room for {len(out):,} predictions, and there are {count:,} samples")
+        # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
+        if not skip_gaps and (self.engine is None or self.shift != -(self.y is None and x.shape[1] == 1)):
+            for edge in {0, max(0, count - self.keep)}:
+                refuse_gaps(x[spare:], y if y is None else y[spare:], self.params.form, edge, edge + self.keep)
+        checkpoint = self.__dict__.copy()
         try:
-            if count <= self._short_call or whole:
-                self._take(x, y, older, count, dtype, out)
-                if course.gaps and not skip_gaps:
-                    refuse_gaps(x[older:], y, 0, count)
+            if self.x.buffer.dtype != dtype:
+                self._retype(dtype)
+            if count <= SHORT_CALL and not spare:
+                self.x = tape = self.x.plus(x, self.keep)
+                if self.y is not None:
+                    self.y = self.y.plus(np.full((count, out.shape[1]), np.nan) if y is None else y, self.keep)
+                gaps = self._advance(tape.values, self.y and self.y.values, tape.start, out, learning)
+                if gaps and not skip_gaps:
+                    refuse_gaps(x, y, self.params.form, 0, count)
             else:
-                plain = all(it is None or (it.dtype == dtype and it.flags.c_contiguous) for it in (x, y))
-                with Progress("learning", count, "samples") as progress:
-                    for low, high in self._pieces(count, course.history if self.seen else 0, plain):
-                        self._take(x, y, low, high, dtype, out[course.next - start :])
-                        if course.gaps and not skip_gaps:
-                            refuse_gaps(x, y, max(0, low - course.history), high)
-                        progress.advance(high - low)
+                self._feed_long(x, y, skip_gaps, out, learning, spare)
+            if self.engine is not None:
+                self.engine.mark()
         except BaseException as error:
-            self.x, self.y, self.seen, course.__dict__ = checkpoint
-            if course.filter is not None:
-                course.filter.runner.rollback()
+            self.__dict__ = checkpoint
+            if self.engine is not None:
+                self.engine.rollback()
             if isinstance(error, RowFault):
-                raise error.explained(self.options, self.seen) from None
+                raise self._explained(error, seen) from None
             raise
-        return out[: course.next - start]
+        return out if len(out) == self.next - start else out[: self.next - start]
 
-    def _pieces(self, count: int, head: int, plain: bool) -> Iterator[tuple[int, int]]:
-        """Short enough for the progress bar, Ctrl-C and temporary arrays, and long enough to cost nothing.
+    def _feed_long(
+        self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool, out: np.ndarray, learning: bool, spare: int
+    ) -> None:
+        """Only the first few samples are joined to the tape. The rest run from where they are, if they can."""
+        start, reach, form = self.next, self.reach, self.params.form
+        dtype = x.dtype if y is None else np.result_type(x, y)
+        in_place = all(it is None or (it.dtype == self.x.buffer.dtype and it.flags.c_contiguous) for it in (x, y))
+        if spare and self.x.buffer.dtype == dtype:
+            for tape, lent in (self.x, x), (self.y, y):
+                if tape is not None and lent is not None and len(older := tape.values[-spare:]):
+                    lent[spare - len(older) : spare] = older
+            pieces: Any = [(spare, len(x))]
+        else:
+            x, y, spare = x[spare:], y if y is None else y[spare:], 0
+            pieces = self._pieces(len(x), min(reach, self.x.stop), in_place)
+        origin = self.x.stop - spare
+        with Progress("learning" if learning else "predicting", len(x) - spare, "samples") as progress:
+            for low, high in pieces:
+                older = min(reach, self.x.stop)
+                parts = [
+                    tape and _piece(tape, values, origin, low - older, high, bool(spare))
+                    for tape, values in [(self.x, x), (self.y, y)]
+                ]
+                gaps = self._advance(parts[0], parts[1], origin + low - older, out[self.next - start :], learning)
+                if gaps and not skip_gaps:
+                    refuse_gaps(x[spare:], y if y is None else y[spare:], form, max(0, low - reach - spare), high)
+                self.x = self.x.ending(parts[0][older:], self.keep)
+                self.y = self.y and self.y.ending(parts[1][older:], self.keep)
+                progress.advance(high - low)
 
-        Only the first `head` samples are joined to the history, which copies them. `plain` ones need no copy.
-        """
+    def _pieces(self, count: int, head: int, in_place: bool) -> Iterator[tuple[int, int]]:
+        """Short enough for the progress bar, Ctrl-C and temporary arrays, and long enough to cost nothing."""
         if head:
             yield 0, min(head, count)
-        largest = count if plain else PIECE_VALUES
-        if self.channels > 1:
-            largest = PIECE_VALUES // (self.channels * (self.options.taps or FEATURES_PER_CHANNEL[-1])) + 1
+        largest = PIECE_VALUES // self.params.form.channels + 1
         low, size = head, SHORT_CALL
         while low < count:
-            size = min(FIXED_PIECES.get(self.options.backend, size), largest)
+            size = min(self.params.backend.piece or size, count if in_place and not self.warmup else largest)
             began = time.perf_counter()
             yield low, min(low + size, count)
             low += size
             size = int(size * min(16, PIECE_SECONDS / (time.perf_counter() - began + 1e-9))) + 256
 
-    def _take(
-        self, x: np.ndarray, y: np.ndarray | None, low: int, high: int, dtype: np.dtype, out: np.ndarray
-    ) -> None:
-        """Learn from samples `low` to `high` of a call."""
-        history = self.course.history
-        if low >= history or self.seen == low:
-            x = np.ascontiguousarray(x[max(0, low - history) : high], dtype)
-            y = None if y is None else np.ascontiguousarray(y[max(0, low - history) : high], dtype)
-            self.x = x[-history:].copy()
-            self.y = self.y if y is None else y[-history:].copy()
-        else:
-            if self.x.dtype != dtype:
-                self.x, self.y = _as_type(self.x, dtype), _as_type(self.y, dtype)
-                dtype = np.result_type(self.x, self.y, dtype)
-            x = np.concatenate((self.x, x[low:high]), dtype=dtype)
-            self.x = x[-history:]
-            if y is not None:
-                y = np.concatenate((self.y, y[low:high]), dtype=dtype)
-                self.y = y[-history:]
-        self.seen += high - low
-        self.course.advance(x, target_signal(x, y), self.seen - len(x), out)
+    def _retype(self, dtype: np.dtype) -> None:
+        """The tapes take the type of the next samples, so that every row of a call has the same."""
+        tapes = [tape.as_type(dtype) for tape in (self.x, self.y) if tape]
+        dtype = np.result_type(*(tape.buffer for tape in tapes))
+        self.x, self.y = tapes[0].as_type(dtype), self.y and tapes[1].as_type(dtype)
 
-    def current(self) -> Filter | None:
-        """The filter, or during the warm-up the one that the rows so far would give."""
-        course, x = self.course, self.x
-        if course.filter is None and self._provisional is None and course.next > course.first:
-            y = target_signal(x, None if self.forecast else self.y)
+    def _advance(self, x: np.ndarray, y: np.ndarray | None, origin: int, out: np.ndarray, learning: bool) -> int:
+        """Predict every target that has a whole row in these samples from `origin` on. Counts the gaps."""
+        start, gaps, seen, outputs = self.next, 0, origin + len(x), out.shape[1]
+        while (low := self.next) < (high := min(seen - max(self.shift, 0), start + len(out))):
+            if self.engine is None:
+                gaps += self._warm_up(x, y, origin, high, out[low - start :])
+                continue
+            if self.watch is not None and learning:
+                high = min(high, self.watch.due)
+            rows = rows_of(x, y, outputs, self.settings.taps, self.shift, low - origin, high - origin)
+            part = out if high - low == len(out) else out[low - start : high - start]
             try:
-                self._provisional = course.provisional(x, y, self.seen - len(x))
+                gaps += self.engine.run(rows if learning else Rows(rows.x, None, rows.length), part)
             except RowFault as fault:
-                raise fault.explained(self.options, len(x) - self.seen) from None
-        return course.filter or self._provisional
+                fault.row += low
+                raise
+            self.next = high
+            if self.watch is not None:
+                self._keep_watch(x, y, origin, part, learning)
+        return gaps
 
-    def predict(self, running: Filter, x: np.ndarray, as_rows: bool) -> np.ndarray:
-        """One frozen prediction for each window of the signal `x`, or for each of its lines."""
-        older = 0 if as_rows else running.layout.taps - 1
-        out = self._output(len(x) - older, x.dtype)
-        with Progress("predicting", len(out), "samples") as progress:
-            for low, high in self._pieces(len(out), 0, not as_rows and x.flags.c_contiguous):
-                try:
-                    if running.predict(np.ascontiguousarray(x[low : high + older]), out[low:high], as_rows):
-                        refuse_gaps(x, None, low, high + older)
-                except RowFault as fault:
-                    raise fault.explained(self.options, -low - older) from None
-                progress.advance(high - low)
-        return out
+    def _warm_up(self, x: np.ndarray, y: np.ndarray | None, origin: int, end: int, out: np.ndarray) -> int:
+        params, low, end = self.params, self.next - origin, min(end, self.warmup_end)
+        if params.explicit:
+            self.adopt(Choice(params.textbook(x), self.shift), x.dtype)
+            return 0
+        targets, high = x[:, : out.shape[1]] if y is None else y, end - origin
+        taps = params.taps or 1
+        spoilt = np.cumsum(~np.isfinite(x[low + self.shift - taps + 1 : high + self.shift]).all(axis=1))
+        gaps = (spoilt[taps - 1 :] > np.append(0, spoilt[:-taps])) | ~np.isfinite(targets[low:high]).all(axis=1)
+        last = earlier(targets, low, high, params.horizon)
+        out[: high - low] = np.where(gaps[:, None], np.nan, np.where(np.isfinite(last), last, 0))
+        self.next = end
+        if end == self.warmup_end:
+            window = self.window(x, y, origin, end - self.warmup)
+            if window.starts_flat:  # there is nothing to choose from, and the last value is a perfect forecast
+                self.warmup_end += max(self.warmup // 2, end // 32, 1)
+            else:
+                self.start(choose(window), window, x.dtype, end - self.warmup)
+        return int(gaps.sum())
 
-    def export(self) -> dict[str, Any]:
-        course = self.course.export()
-        return {"form": self.form, "x": self.x, "y": self.y, "seen": self.seen, "course": course}
+    def window(self, x: np.ndarray, y: np.ndarray | None, origin: int, since: int) -> Window:
+        """The targets from `since` on that have been observed when the next one is predicted."""
+        params = self.params
+        stop = max(self.next - params.horizon + 1, self.x.start + 1)
+        start = max(min(since, stop - 1), stop - window_rows(params), self.x.start)
+        low = max(self.x.start, 0, start - (self.reach - params.horizon + 1) // (1 + (params.shift is None)))
+        if y is None:  # the samples before a change would only mislead
+            low = max(low, start + self.shift - (params.taps or 1) + 1)
+        inputs = self.x.span(low, stop if y is None else self.next + max(self.shift, 0), x, origin)
+        targets = None if y is None or self.y is None else self.y.span(low, stop, y, origin)
+        known = range(self.shift - self.settings.taps + 1, self.shift + 1) if self.engine else None
+        return Window(inputs, targets, start - low, params, origin=low, known=known)
+
+    def start(self, choice: Choice, window: Window, dtype: np.dtype, since: int) -> None:
+        """Take this filter, and watch it as the signal from `since` on ages."""
+        self.adopt(choice, dtype, window)
+        if self.params.preprocess is not None:
+            self.watch = Watch.starting(since, self.next)
+            self.predicted = Tape(self.predicted.buffer[:0], self.next, self.next)
+
+    def adopt(self, choice: Choice, dtype: np.dtype, window: Window | None = None) -> None:
+        """Put another filter in the running one's place. With no state, it first learns the window."""
+        params, (settings, shift) = self.params, choice[:2]
+        dtype = params.arithmetic(dtype, settings)
+        engine = params.backend.engine(settings, dtype, params.horizon, choice.state)
+        if window is not None:
+            if choice.state is None and (rows := window.replay(settings, shift)):
+                engine.run(rows, np.empty((rows.length, settings.outputs)))
+                engine.mark()
+            counts = {**self.totals(), "solves": self.counts["solves"] + (choice.state is not None)}
+            if not counts["choices"] or (_structure(settings), shift) != (_structure(self.settings), self.shift):
+                counts["choices"], self.chosen_at = counts["choices"] + 1, self.next
+            self.counts = counts
+        self.engine, self.settings, self.shift, self.dtype = engine, settings, shift, dtype
+
+    def resume(self, settings: FilterSettings, state: State) -> None:
+        """Go on with the same filter in a new engine."""
+        counts = self.totals()
+        self.engine = self.params.backend.engine(settings, self.dtype, self.params.horizon, state)
+        self.settings, self.counts = settings, {**counts, "replacements": self.counts["replacements"]}
+
+    def totals(self) -> dict[str, int]:
+        counts, engine = dict(self.counts), self.engine
+        if engine is not None:
+            counts["cycles"] += engine.cycles or 0
+            counts["saturated"] += engine.saturated
+            counts["replacements"] += engine.state().replacements if self.settings.replace else 0
+        return counts
+
+    def _keep_watch(
+        self, x: np.ndarray, y: np.ndarray | None, origin: int, fresh: np.ndarray, learning: bool
+    ) -> None:
+        """Hold the reviews that these latest predictions call for. A new filter goes on from its review."""
+        assert self.watch is not None
+        end, horizon = self.next, self.params.horizon
+        low = start = end - len(fresh)
+        while learning and low < end and (end == self.watch.due or (end + 1 - horizon) % CHECK < end - low):
+            first = max(low + 1, self.watch.deaf) + 1 - horizon
+            errors = partial(self._errors, x, y, origin, fresh, start)
+            alarm = first_alarm(errors, self.predicted.start, first, end + 1 - horizon)
+            if alarm is None and end != self.watch.due:
+                break
+            self.next = low = end if alarm is None else alarm + horizon - 1
+            running = Choice(self.settings, self.shift)
+            window = partial(self.window, x, y, origin)
+            predictions = partial(self.predicted.padded, fresh=fresh, origin=start)
+            self.watch, successor = review(self.watch, low, running, window, predictions, horizon)
+            if successor is not None:
+                self.adopt(successor[0], x.dtype, successor[1])
+                fresh, end = fresh[: low - start], low
+        self.next = end
+        self.predicted = self.predicted.ending(fresh, max(MOST_HELD_OUT, 4 * BLOCK) + horizon)
+        if not learning:  # there are no errors to judge by, so start again
+            self.watch = Watch.starting(end, end + self.warmup)._replace(credited=end)
+            self.predicted = Tape(self.predicted.buffer[:0], end, end)
+
+    def _errors(
+        self, x: np.ndarray, y: np.ndarray | None, origin: int, fresh: np.ndarray, start: int, *span: int
+    ) -> np.ndarray:
+        """The sizes of the errors in a span, and of the steps up to their targets. They are 0 at a gap."""
+        low, high, step = span
+        tape, values = (self.x, x) if y is None or self.y is None else (self.y, y)
+        predicted = self.predicted.span(low, high, fresh, start, step)
+        targets, before = (tape.span(low - back, high - back, values, origin, step) for back in (0, 1))
+        sizes = np.zeros((2, len(predicted)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for output in range(fresh.shape[1]):
+                for total, guess in zip(sizes, (predicted, before)):
+                    total += np.abs(np.subtract(targets[:, output], guess[:, output], dtype=FLOAT64))
+        sizes[~np.isfinite(sizes)] = 0
+        return sizes
+
+    def current(self) -> "Stream | None":
+        """This stream. During the warm-up, a copy that ended it a few rows ago and has learned since."""
+        rows = self.next - self.first
+        if self.engine is not None or rows < 1:
+            return self if self.engine else None
+        ended = self.next - rows % min(256, 1 << max(0, rows.bit_length() - 2))
+        x, y, origin = self.x.values, self.y and self.y.values, self.x.start
+        try:
+            if self._provisional is None or self._provisional[0] != ended:
+                twin = copy.copy(self)
+                twin.next, twin._provisional = ended, None
+                window = twin.window(x, y, origin, ended - min(rows, self.warmup))
+                twin.adopt(choose(window), x.dtype, window)
+            else:
+                twin = self._provisional[1]
+            self._provisional, twin.x, twin.y = None, self.x, self.y
+            twin._advance(x, y, origin, np.empty((self.x.stop - twin.next, self.params.form.outputs)), True)
+        except RowFault as fault:
+            raise self._explained(fault, 0) from None
+        self._provisional = ended, twin
+        return twin
+
+    def frozen(self, x: np.ndarray, out: np.ndarray) -> int:
+        """A prediction for each run of `taps` samples in `x`, with nothing learned. Counts the gaps."""
+        assert self.engine is not None
+        engine, older = self.engine, self.settings.taps - 1
+        if self.settings.levels:  # that engine would decide, so take a copy that stops at the latest phase
+            state = engine.state()
+            if len(state.phases):
+                x = (as_complex(x.astype(FLOAT64)) * np.exp(-1j * state.phases[older])).view(FLOAT64)
+            stopped = replace(state, phases=np.empty(0), frequency=0.0)
+            engine = self.params.backend.engine(replace(self.settings, levels=0), self.dtype, 1, stopped)
+        low = gaps = 0
+        try:
+            if len(out) <= SHORT_CALL:
+                return engine.run(Rows(np.ascontiguousarray(x), None, len(out)), out)
+            with Progress("predicting", len(out), "samples") as progress:
+                for low, high in self._pieces(len(out), 0, x.flags.c_contiguous):
+                    rows = Rows(np.ascontiguousarray(x[low : high + older]), None, high - low)
+                    gaps += engine.run(rows, out[low:high])
+                    progress.advance(high - low)
+        except RowFault as fault:
+            raise self._explained(fault, -low - older) from None
+        return gaps
+
+    def output(self, count: int, dtype: np.dtype) -> np.ndarray:
+        """For the predictions from samples of this type."""
+        wide = dtype == FLOAT64 or self.params.dtype is FLOAT64
+        return np.empty((count, self.params.form.outputs), FLOAT64 if wide else FLOAT32)
+
+    def _explained(self, fault: RowFault, origin: int) -> Exception:
+        """The error for a user whose call started at sample `origin`."""
+        params, sample = self.params, f"sample {fault.row - origin:,}"
+        if fault.range_problem:
+            return RangeError(
+                f"{sample} does not fit the core: {fault.range_problem}. The model is unchanged; "
+                "use preprocess='auto', a smaller gamma, or backend='cpu'"
+            )
+        advice = params.learner.advice or f"try eta={min(params.delays.stable_eta, params.eta or 1) / 2:.2g}"
+        return DivergenceError(
+            f"the filter diverged at {sample}, and the model is unchanged; {advice}, "
+            "or leave the parameters out to have them chosen"
+        )
+
+    def __copy__(self) -> "Stream":
+        twin = object.__new__(Stream)
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, with the engine's state in its place."""
+        tapes = {name: it._replace(buffer=it.values.copy()) for name, it in vars(self).items() if type(it) is Tape}
+        counts = {**self.totals(), "replacements": self.counts["replacements"], "cycles": 0}
+        state = self.engine and self.engine.state()
+        return {**vars(self), **tapes, "engine": None, "state": state, "counts": counts, "_provisional": None}
 
     @classmethod
-    def restore(cls, saved: dict[str, Any], params: dict[str, Any]) -> "Stream":
-        x = saved["x"]
-        stream = cls(
-            params, 1 if x.ndim == 1 else x.shape[1], one_of("its form", saved["form"], get_args(Form))
-        )
-        stream.x, stream.y, stream.seen = x, saved["y"], int(saved["seen"])
-        stream.course.restore(saved["course"])
-        course = stream.course
-        if (
-            x.dtype not in (np.int16, FLOAT32, FLOAT64)
-            or len(x) < min(stream.seen, course.history)
-            or len(stream.y) != (0 if stream.forecast else len(x))
-            or not stream.seen - course.lag <= course.next <= max(stream.seen, course.first)
-            or (course.filter is not None and course.filter.layout.channels != stream.channels)
-        ):
-            raise ValueError("its latest samples do not match its position in the stream")
+    def unpickled(cls, held: dict[str, Any]) -> "Stream":
+        stream = object.__new__(cls)
+        stream.__dict__ = dict(held)
+        if state := vars(stream).pop("state"):
+            stream.resume(stream.settings, state)
         return stream
 
 
-def _as_type(history: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The latest samples take the type of the next ones, so that every row of a call has the same.
-
-    Samples that int16 cannot hold become float32, which a filter treats alike.
-    """
-    with np.errstate(invalid="ignore", over="ignore"):
-        converted = history.astype(dtype)
-        return (
-            converted if dtype.kind == "f" or np.array_equal(converted, history) else history.astype(FLOAT32)
-        )
+def _structure(settings: FilterSettings) -> tuple[Any, ...]:
+    return settings.taps, settings.positions, settings.gamma, settings.linear_taps, settings.difference_target
 
 
-def refuse_gaps(x: np.ndarray, y: np.ndarray | None, start: int, stop: int) -> None:
-    for name, values in [("X", x), ("y", y)]:
-        if values is not None and not (finite := np.isfinite(values[start:stop])).all():
-            row, *column = np.argwhere(~finite)[0].tolist()
-            index = (start + row, *column)
-            raise ValueError(
-                f"{name}[{', '.join(map(str, index))}] is {values[index]}, and the model is unchanged; "
-                "remove or fill such values, or use pynq_kaf.run(), which skips the rows that have them"
-            )
+def _piece(tape: Tape, values: np.ndarray | None, origin: int, low: int, high: int, lent: bool) -> Any:
+    """Lines `low` to `high` of a call that starts at `origin`, in the tape's type. Unknown ones are NaN."""
+    if values is None:
+        return np.broadcast_to(np.full(1, np.nan, tape.buffer.dtype), (high - low, tape.buffer.shape[1]))
+    lines = tape.span(origin + low, origin + high, values, origin)
+    return lines if lent else np.ascontiguousarray(lines, tape.buffer.dtype)

@@ -1,6 +1,6 @@
 """What a stream hands to an engine, and gets back. Everything here is real, and in the user's units."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -48,6 +48,7 @@ class FilterSettings:
     eps: float = 0.05
     clips: tuple[float, ...] = ()  # for each output, the largest error that is learned in full; () is none
     spreads: tuple[float, ...] = ()  # for each output, of what is learned; () is the textbook filter
+    noises: tuple[float, ...] = ()  # for each output, the rms error that a solve left; () is unknown
     dictionary_delay: int = 1
     weight_delay: int = 1  # in rows, however many outputs a row has
     guard: int = 1  # an admission blocks the next guard - 1 rows
@@ -100,6 +101,24 @@ class State:
     frequency: float = 0.0
     # Named arrays and plain values that only some engines have: KRLS's matrices, and a core's scaling.
     extras: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def starting(cls, centres: np.ndarray, weights: np.ndarray) -> "State":
+        """With every entry in view, and nothing pending."""
+        size, (outputs, slots) = len(centres), weights.shape
+        pending = np.empty((0, slots)), np.empty((0, outputs)), np.empty(0), np.empty((0, outputs))
+        return cls(centres, weights, np.zeros(size, np.int64), np.zeros(size, bool), *pending)
+
+    def with_delay(self, delay: int) -> "State":
+        """The same filter for another weight delay: the oldest updates are applied, or empty ones added."""
+        kept = delay - 1
+        if kept == len(self.steps):
+            return self
+        lists: dict[str, Any] = {}
+        for name in ("slot_values", "errors", "gains", "steps"):
+            old = getattr(self, name)[:kept]
+            lists[name] = np.concatenate([old, np.zeros((kept - len(old), *old.shape[1:]))])
+        return replace(self, weights=self.weights + self.steps[kept:].T @ self.slot_values[kept:], **lists)
 
 
 class Rows(NamedTuple):

@@ -1,0 +1,1 @@
+"""Choosing, solving and reviewing a filter, as functions of a window of samples."""

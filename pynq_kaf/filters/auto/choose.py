@@ -1,0 +1,253 @@
+"""Chooses whatever the user left out, by trying recipes on a window of samples."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import RangeError
+from ..engines.protocol import FilterSettings
+from ..params import BIAS
+from .linear import nested_rows, strongest_offset
+from .solve import MOST_WEIGHTS, Choice, attempt, coherences, dictionary, solved
+from .window import Window, filled
+
+KERNEL_TAPS = (1, 2, 3, 4, 6, 8)
+WIDTHS = (0.125, 0.35, 1, 3, 8)  # gamma, times the mean squared distance between two rows
+STEPS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6)  # a step is eta, in a filter that is normalised
+FEWEST_ENTRIES = 10  # for which the linear taps leave room beside a kernel
+TEXTBOOK_SHARE = 0.7  # of the dictionary that the window fills
+CLIP_SPREADS = 4
+PRICE_OF_NOT_FITTING = 1.2  # on "cpu", a filter that no core could run must be clearly better
+SPREAD_LIMITS = (1e-140, 1e140)
+Cells = tuple[tuple[int, int], ...]  # each is a sample's offset from the target, and its channel
+
+
+class Recipe(NamedTuple):
+    """A filter's structure. `mode` is a value of `preprocess=`, and says what the kernel sees."""
+
+    mode: str | None
+    row: tuple[int, int] | None = None  # the newest and the oldest offset of the linear taps
+    row_differences: bool = False
+    cells: Cells = ()
+    width: float = 1.0
+
+
+def choose(window: Window) -> Choice:
+    """The best filter for the window, solved on all of its rows."""
+    params = window.params
+    peak = -params.horizon if window.forecast else strongest_offset(window)
+    modes = _modes(window)
+    steps = _steps(window)
+    probe = [] if window.frozen else steps[3:4] or steps[-1:]
+    tried: dict[Recipe, Choice] = {}
+
+    def best_of(recipes: Iterable[Recipe], count: int = 1) -> list[Recipe]:
+        recipes = list(dict.fromkeys(recipes))
+        for recipe in recipes:
+            if recipe not in tried:
+                tried[recipe] = _tried(recipe, window, probe, False)
+        return sorted((it for it in recipes if tried[it].score < math.inf), key=lambda it: tried[it].score)[:count]
+
+    linears = list(_linear_recipes(window, peak, modes))
+    kernel_asked = params.kernel_taps or params.gamma or params.mu0 or not params.solved
+    finalists = best_of(linears, 2) if params.kernel_taps == () or not kernel_asked else []
+    if params.kernel_taps != () and (window.cut < window.stop or not finalists):
+        room = params.backend.core.entries - FEWEST_ENTRIES
+        roomy = [it for it in linears if _taps(it) * params.form.channels <= room or params.taps]
+        # A kernel does some of the work of the taps, and competes with them for the slots.
+        short = [it for it in roomy if _taps(it) * params.form.channels <= 0.7 * room] or roomy
+        first = (best_of(short) or short or [Recipe(None)])[0]
+        kernels = [first._replace(mode=mode, cells=it) for mode in modes for it in _cells(window, peak, first, mode)]
+        widths = WIDTHS if "gamma" in params.tunable and params.gamma is None else [1.0]
+        leaders = best_of(kernels, 2) or best_of(it._replace(row=None) for it in kernels if not params.linear)
+        leaders = best_of((it._replace(width=width) for it in leaders for width in widths), 2)
+        rows = (it._replace(row=row.row, row_differences=row.row_differences) for it in leaders[:1] for row in roomy)
+        finalists += best_of([*leaders, *rows], 3 if window.frozen else 2)
+    finals = [_tried(recipe, window, steps, True) for recipe in finalists]
+    for choice in sorted(finals, key=lambda it: it.score):
+        if window.frozen:  # the step is for any learning that follows
+            choice = choice._replace(settings=attempt(choice.settings, choice.shift, window, steps).settings)
+        if (choice := solved(choice, window)).score < math.inf:
+            return choice
+    return _last_resort(window, peak, modes[0], steps[0])
+
+
+def solved_again(settings: FilterSettings, shift: int, window: Window) -> Choice:
+    """The running structure, with new centres, weights and step."""
+    return attempt(window.params.stepped(settings, _steps(window)[0]), shift, window, _steps(window), True)
+
+
+def _tried(recipe: Recipe, window: Window, steps: list[float], thorough: bool) -> Choice:
+    settings, shift = _settings(recipe, window, _steps(window)[0])
+    params = window.params
+    misfit = params.backend.misfit(settings)
+    if (misfit and params.backend.on_core) or settings.taps != (params.taps or settings.taps):
+        return Choice(settings, shift)
+    choice = attempt(settings, shift, window, [] if window.frozen else steps, thorough)
+    return choice._replace(score=choice.score * PRICE_OF_NOT_FITTING) if misfit else choice
+
+
+def _last_resort(window: Window, peak: int, mode: str | None, step: float) -> Choice:
+    """With too few rows to score anything: the least filter that has what the user asked for."""
+    params = window.params
+    newest = peak if params.shift is None else params.shift
+    row = (newest, newest - (params.taps or 1) + 1) if params.linear else None
+    cells: Cells = ()
+    if params.kernel_taps or (params.kernel_taps is None and not params.solved):
+        cells = next(_cells(window, peak, Recipe(mode, row), mode), ((newest, 0),))
+    settings, shift = _settings(Recipe(mode, row, cells=cells), window, step)
+    if params.backend.on_core:
+        params.backend.check(settings)
+    return solved(Choice(settings, shift), window)
+
+
+def _modes(window: Window) -> list[str | None]:
+    params = window.params
+    if params.preprocess != "auto":
+        return [params.preprocess]
+    return ["centred"] if not window.forecast else ["levels"] if params.taps == 1 else ["levels", "differences"]
+
+
+def _steps(window: Window) -> list[float]:
+    params = window.params
+    if params.eta is not None or not params.learner.takes_steps:
+        return [STEPS[0]]  # it is not used
+    return sorted({float(f"{min(step, params.delays.stable_eta / 2):.2g}") for step in STEPS})
+
+
+def _taps(recipe: Recipe) -> int:
+    return recipe.row[0] - recipe.row[1] + 1 - recipe.row_differences if recipe.row else 0
+
+
+def _linear_recipes(window: Window, peak: int, modes: list[str | None]) -> Iterator[Recipe]:
+    """No taps at all; the rows that fit best, overall and beside a kernel; and short ones, which track."""
+    params = window.params
+    if not params.linear:
+        yield Recipe(modes[0])
+        if window.forecast and params.preprocess == "auto":
+            yield Recipe("centred")
+    channels, slots = params.form.channels, params.backend.core.entries
+    if params.linear is False or (not params.linear and channels * (params.taps or 1) > MOST_WEIGHTS // 2):
+        return
+    kinds = {"levels": [False, True], "differences": [True]}.get(modes[0] or "", [False])
+    for differences in kinds:
+        mode = "differences" if differences and "differences" in modes else modes[0]
+        rows = nested_rows(window, peak, differences) if channels * (params.taps or 1) < MOST_WEIGHTS else []
+        if params.taps:
+            newest = params.shift if params.shift is not None else peak + params.taps // 2
+            sized = [row[1:] for row in rows if row[1] - row[2] + 1 == params.taps]
+            picks = [*sized, (newest, newest - params.taps + 1)][: params.taps > differences]
+        else:
+            most = [slots * share // 60 // channels for share in (8, 16, 26, 34, 40, 48)]
+            picks = [min(rows[: max(1, count)])[1:] for count in most if rows]
+            picks += [row[1:] for row in rows[1:4:2] if not window.frozen]
+        yield from (Recipe(mode, row, differences) for row in dict.fromkeys(picks))
+
+
+def _cells(window: Window, peak: int, linear: Recipe, mode: str | None) -> Iterator[Cells]:
+    """What the kernel might see: a few samples round the peak, of all the channels or of some."""
+    params, form = window.params, window.params.form
+    features, extra = params.backend.core.features, mode == "differences"
+    fixed = params.shift if params.shift is not None or not (params.taps and linear.row) else linear.row[0]
+    if params.kernel_taps:
+        known = fixed if fixed is not None else linear.row and linear.row[0]
+        for newest in {peak + age for age, _ in params.kernel_taps} if known is None else [known]:
+            yield tuple((newest - age, channel) for age, channel in params.kernel_taps)
+        return
+    everything = range(form.channels)
+    groups = [everything]
+    if params.solved and form.columns > 1:  # the series alone, or each run of columns that a core can see
+        width = form.pair if form.channels <= features else features
+        starts = range(0, form.channels - width + 1, max(form.pair, width // 2, form.channels // 16))
+        groups += [range(start, start + width) for start in ([0] if window.forecast else starts)]
+    counts = [count for count in KERNEL_TAPS if count == 1 or count * form.channels <= features]
+    if params.taps:
+        longest = params.taps - extra
+        counts = [*(count for count in counts if count < longest and params.solved), longest]
+    for count in counts:
+        newests = {peak + count // 2, peak + (count - 1) // 2, peak + (count > 1), peak}
+        if fixed is not None:
+            lowest = fixed - params.taps + extra + count if params.taps else -math.inf
+            newests = {int(max(min(it, fixed), lowest)) for it in newests} if params.solved else {fixed}
+        for newest in sorted(newests):
+            for group in groups:
+                yield tuple((newest - age, channel) for age in range(count) for channel in group)
+
+
+def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettings, int]:
+    """The recipe at the data's scale. Chosen values are rounded, so that they print in full."""
+    params, mode = window.params, recipe.mode
+    channels, differences = params.form.channels, mode == "differences"
+    offsets = [*(recipe.row or ()), *(offset - older for offset, _ in recipe.cells for older in (0, differences))]
+    shift = params.shift if params.shift is not None else max(offsets, default=0)
+    if params.shift is None and params.kernel_taps:
+        shift = recipe.cells[0][0] + params.kernel_taps[0][0] if recipe.cells else shift
+    taps = max(shift - min(offsets, default=shift) + 1, params.taps or 1)
+    centres = window.levels[0]
+    chosen: dict[str, Any] = {"taps": taps, "kernel_differences": differences}
+    if mode is not None:
+        spreads = window.change if mode != "centred" else filled(window.target[1], window.target[0])
+        spreads = _alike(spreads, 1 + params.form.complex_y)
+        chosen |= {
+            "offsets": _offsets(*window.levels),
+            "difference_target": mode != "centred",
+            "target_offsets": _offsets(*window.target) if mode == "centred" else (),
+            "spreads": tuple(spreads.tolist()),
+            "clips": tuple((CLIP_SPREADS * np.maximum(spreads, window.change)).tolist()),
+            "bias": BIAS * params.solved,
+        }
+    # The kernel and the taps weigh the channels alike, so that a core can take them in one form.
+    spreads = _spreads(window, differences if recipe.cells else recipe.row_differences)
+    evened = mode and (not recipe.cells or params.gamma is None or params.preprocess != "auto")
+    factors = spreads[0] / spreads if evened else np.ones(channels)
+    if recipe.row:
+        power = np.sum((factors * _spreads(window, recipe.row_differences)) ** 2) * (taps - recipe.row_differences)
+        scales = factors / math.sqrt(power) if mode else factors
+        chosen |= {"linear_scales": tuple(scales.tolist()), "linear_differences": recipe.row_differences}
+        if mode is None:
+            chosen["bias"] = BIAS * params.learner.has_kernel
+    if recipe.cells:
+        chosen["kernel_scales"], spreads = tuple(factors.tolist()) if np.ptp(factors) else (), spreads * factors
+        seen = [channel for _, channel in recipe.cells]
+        power = float(spreads[seen] @ spreads[seen])
+        if mode is None and params.fixed["kernel"] == "poly":
+            power += float(centres[seen] @ centres[seen])
+        # Two Gaussian samples differ by 1.13 standard deviations on average.
+        distance = 1.13 * float(spreads[seen].sum()) if params.fixed["kernel"] == "laplacian" else 2 * power
+        linear_taps = channels * (taps - recipe.row_differences) if recipe.row else 0
+        chosen |= {
+            "positions": tuple(sorted((shift - offset) * channels + channel for offset, channel in recipe.cells)),
+            "gamma": params.gamma or float(f"{recipe.width / distance:.3g}"),
+            "mu0": params.mu0 or 0.0,
+            "max_size": params.size_limit(linear_taps, chosen.get("bias", 0.0)),
+            "replace": bool(params.solved and params.mu0),
+        }
+    settings = params.stepped(params.settings(**chosen), step)
+    if mode is None and recipe.cells and "mu0" in params.tunable and params.mu0 is None:
+        count = math.ceil(TEXTBOOK_SHARE * (settings.max_size or 1))
+        centres = dictionary(settings, shift, window, window.span(taps, shift), count)
+        mu0 = coherences(centres, settings.gamma).max(initial=0) if len(centres) == count else 0.9
+        settings = replace(settings, mu0=min(max(0.01, round(float(mu0), 3)), 0.999))
+    return settings, shift
+
+
+def _spreads(window: Window, differences: bool) -> np.ndarray:
+    spreads = filled(window.differences if differences else window.levels[1], window.levels[0])
+    for spread in spreads.min(), spreads.max():
+        if not SPREAD_LIMITS[0] < spread < SPREAD_LIMITS[1]:
+            raise RangeError(f"the data vary by about {spread:.1g}, too far from 1 to square in float64; scale them")
+    return _alike(spreads, window.params.form.pair)
+
+
+def _alike(spreads: np.ndarray, pair: int) -> np.ndarray:
+    """I and Q share a scale, and so do columns within twofold, since a core then takes them as they are."""
+    pair = len(spreads) if spreads.max() <= 2 * spreads.min() else pair
+    return spreads.reshape(-1, pair).mean(axis=1).repeat(pair)
+
+
+def _offsets(centres: np.ndarray, spreads: np.ndarray) -> tuple[float, ...]:
+    """The means, unless the bias can stand in for them all."""
+    return () if (np.abs(centres) < spreads / 4).all() else tuple(centres.tolist())

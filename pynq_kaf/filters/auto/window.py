@@ -1,0 +1,168 @@
+"""A stretch of samples, and the robust figures that automatic choices take from it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..engines.protocol import FilterSettings, Rows
+from ..params import FilterParams
+from ..rows import rows_of
+
+BLOCK = 384  # rows whose errors are judged together
+FEWEST_ROWS = 32  # of which some can be held out
+MOST_HELD_OUT = 4000
+OUTLIER_SPREADS = 6  # in a score, a larger error counts as one of this size
+WILD_SPREADS, SPIKE_SPREADS = 100, 12  # for a sample to be left out: from the centre, or from both neighbours
+LONGEST_ROW = 48  # samples of all channels, unless the user asks for more
+LONGEST_LAG = 256
+WINDOW_ROWS, WINDOW_VALUES = 8000, 1 << 19
+
+
+def window_rows(params: FilterParams) -> int:
+    """The most rows that a choice in mid-stream looks at."""
+    return max(params.warmup, 4 * BLOCK, min(WINDOW_ROWS, WINDOW_VALUES // params.form.channels))
+
+
+def reach_of(params: FilterParams) -> int:
+    """The most samples that lie between a filter's oldest tap and its newest tap or target."""
+    taps = params.taps or max([LONGEST_ROW, *(age for age, _ in params.kernel_taps or ())]) + 2
+    return params.horizon + (2 * (LONGEST_LAG + 2 * taps) if params.shift is None else taps + abs(params.shift))
+
+
+class Window:
+    """The targets from `start` on, and the samples round them. A forecast has no `y`.
+
+    A `frozen` window scores a filter that has stopped learning. `origin` is its first sample's place in the
+    stream, and `known` holds the offsets from a target of the running filter's row.
+    """
+
+    def __init__(
+        self,
+        x: np.ndarray,
+        y: np.ndarray | None,
+        start: int,
+        params: FilterParams,
+        frozen: bool = False,
+        origin: int = 0,
+        known: range | None = None,
+    ) -> None:
+        self.params, self.origin, self.frozen, self.forecast = params, origin, frozen, y is None
+        is_series = params.form.kind != "matrix"
+        self.x = _tamed(x, is_series)
+        self.y = None if y is None else _tamed(y, is_series)
+        self.targets = self.x[:, : params.form.outputs] if self.y is None else self.y
+        self.stop = len(self.targets)
+        self.start = max(start, _still(self.x[: self.stop]), _still(self.targets))
+        self.rows = self.stop - self.start
+        # The rows from here on are held out.
+        self.cut = self.stop - (min(self.rows // 4, MOST_HELD_OUT) if self.rows >= FEWEST_ROWS else 0)
+        longest = min(LONGEST_LAG, self.rows // 2 + self.start) if self.rows >= FEWEST_ROWS else 0
+        # Among these offsets from a target lie the samples that explain it.
+        self.offsets = known if known and self.rows < LONGEST_LAG else range(-longest, min(longest, self.rows // 2) + 1)
+        if params.shift is not None:
+            self.offsets = range(params.shift - (params.taps or LONGEST_ROW // x.shape[1] or 1) + 1, params.shift + 1)
+
+    @property
+    def starts_flat(self) -> bool:
+        """Whether the targets stay the same through the first half, or through all of a short window."""
+        early = self.targets[self.start :][: max(self.rows // 2, FEWEST_ROWS)]
+        early = early[np.isfinite(early).all(axis=1)]
+        return bool((early == early[:1]).all())
+
+    def replay(self, settings: FilterSettings, shift: int) -> Rows | None:
+        """The rows from which a filter that is not solved for starts."""
+        start, stop = self.span(settings.taps, shift)
+        return self.rows_of(settings, shift, start, stop) if start < stop else None
+
+    def span(self, taps: int, shift: int) -> tuple[int, int]:
+        """The targets that have a whole row."""
+        return max(self.start, taps - 1 - shift), min(self.stop, len(self.x) - shift)
+
+    def rows_of(self, settings: FilterSettings, shift: int, start: int, stop: int) -> Rows:
+        return rows_of(self.x, self.y, settings.outputs, settings.taps, shift, start, stop)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The centre and the spread of each channel, with shape (2, channels)."""
+        return _centres_and_spreads(self.x[max(0, self.start - self.params.horizon) :])
+
+    @cached_property
+    def target(self) -> np.ndarray:
+        """The same for each output."""
+        return _centres_and_spreads(self.targets[self.start :])
+
+    @cached_property
+    def differences(self) -> np.ndarray:
+        """The typical size of each channel's differences."""
+        return np.hypot(*_centres_and_spreads(np.diff(self.x[max(0, self.start - 1) :], axis=0)))
+
+    @cached_property
+    def naive_errors(self) -> np.ndarray:
+        """For each target, the error of repeating the last value, or for a second signal that of its mean."""
+        if not self.forecast:
+            return self.targets - self.target[0]
+        errors, horizon = np.full(self.targets.shape, np.nan), self.params.horizon
+        errors[horizon:] = self.targets[horizon:] - self.targets[:-horizon]
+        return errors
+
+    @cached_property
+    def change(self) -> np.ndarray:
+        """The typical size of a naive error, for each output."""
+        return filled(np.hypot(*_centres_and_spreads(self.naive_errors[self.start :])), self.target[0])
+
+    def score(self, predictions: np.ndarray, start: int) -> float:
+        """The error of predictions for the targets from `start` on, over the naive one on the same rows."""
+        span = slice(start, start + len(predictions))
+        with np.errstate(invalid="ignore", over="ignore"):
+            pair = np.array([self.targets[span] - predictions, self.naive_errors[span]]) / self.change
+            pair = np.minimum(pair * pair, OUTLIER_SPREADS**2).sum(axis=2)
+        known = ~np.isnan(pair)
+        own, naive = pair @ both if (both := known[0] & known[1]).all() else pair[:, both].sum(axis=1)
+        # A long row loses more targets to each gap.
+        return float((own + 1e-12) / (naive + 1e-12) * known[1].sum() / both.sum()) if both.any() else np.inf
+
+
+def filled(spreads: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """With a fair unit for any column that does not vary."""
+    unit = spreads[spreads > 0][0] if spreads.any() else abs(centres[0]) / 1024 or 1.0
+    return np.where(spreads > 0, spreads, unit)
+
+
+def _still(values: np.ndarray) -> int:
+    """How many of the first samples to leave out as a silent start. One that fills most of them stays."""
+    count = int((values != values[0]).any(axis=1).argmax()) if len(values) else 0
+    return count if FEWEST_ROWS < count < len(values) // 2 else 0
+
+
+def _tamed(values: np.ndarray, is_series: bool) -> np.ndarray:
+    """A float64 copy, with gaps in place of the samples that would wreck a least-squares fit."""
+    values = np.array(values, np.float64, order="C")
+    with np.errstate(invalid="ignore", over="ignore"):
+        centres, spreads = _centres_and_spreads(values)
+        values[~(np.abs(values - centres) <= WILD_SPREADS * spreads)] = np.nan
+        if is_series and len(values) > FEWEST_ROWS:
+            steps = np.diff(values, axis=0)
+            limit = SPIKE_SPREADS * np.hypot(*_centres_and_spreads(steps))
+            values[1:-1][steps[1:] * steps[:-1] < -limit * limit] = np.nan
+    return values
+
+
+def _centres_and_spreads(values: np.ndarray) -> np.ndarray:
+    """The mean and the standard deviation of each column, after clipping to its 1st and 99th percentiles."""
+    return np.array([_centre_and_spread(column) for column in values.T]).T
+
+
+def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    ordered = np.sort(values[np.isfinite(values)])
+    if not len(ordered):
+        return 0.0, 0.0
+    trim = max(len(ordered) // 100, 2) if len(ordered) >= 12 else 0
+    low, high = ordered[trim], ordered[-1 - trim]
+    if low == high:  # the rare values are all the signal that there is
+        low, high = ordered[0], ordered[-1]
+    if low == high:
+        return float(low), 0.0
+    middle, half = low / 2 + high / 2, high / 2 - low / 2
+    unit = (np.minimum(np.maximum(ordered, low), high) - middle) / half  # the values' squares could overflow
+    mean = unit.sum() / len(unit)
+    return float(middle + half * mean), float(half * np.sqrt(max(0, unit @ unit / len(unit) - mean * mean)))

@@ -1,0 +1,1 @@
+"""One protocol, and the engines that run a filter by it."""

@@ -1,0 +1,240 @@
+"""Shapes: from what a user passes to real samples in columns, from those to rows, and back."""
+
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..checks import check_not_empty
+from ..estimator import column_names, require_columns
+from ..files import as_numbers, read_series
+from .engines.protocol import Rows
+
+FLOAT32: np.dtype = np.dtype(np.float32)
+FLOAT64: np.dtype = np.dtype(np.float64)
+SAMPLE_TYPES = (FLOAT64, FLOAT32, np.dtype(np.int16))
+
+
+class Form(NamedTuple):
+    """The shape of a stream. A complex column counts as two channels or outputs, I and then Q."""
+
+    kind: Literal["forecast", "signals", "matrix"]
+    channels: int
+    outputs: int = 1
+    complex_x: bool = False
+    complex_y: bool = False
+
+    @property
+    def pair(self) -> int:
+        """Channels in each of the user's columns."""
+        return 1 + self.complex_x
+
+    @property
+    def columns(self) -> int:
+        return self.channels // self.pair
+
+    def for_user(self, out: np.ndarray) -> np.ndarray:
+        """A view of (..., outputs) in the targets' own shape and kind."""
+        if self.complex_y:
+            return as_complex(out)[..., 0]
+        return out[..., 0] if self.outputs == 1 else out
+
+
+_form = cache(Form)
+
+
+class Signals(NamedTuple):
+    x: np.ndarray  # (samples, channels)
+    y: np.ndarray | None  # (samples, outputs). A forecast has none: its targets are the first channels
+    form: Form
+
+
+class IqPairs:
+    """Pairs of int16, standing for complex samples without a copy."""
+
+    ndim, dtype = 1, np.dtype(np.complex64)
+
+    def __init__(self, pairs: np.ndarray) -> None:
+        if pairs.shape[1:] != (2,):
+            raise ValueError(f"pairs of I and Q have shape (samples, 2), not {pairs.shape}")
+        self.pairs, self.shape, self.size = pairs, (len(pairs),), len(pairs)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, span: slice) -> "IqPairs":
+        return IqPairs(self.pairs[span])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(as_complex(self.pairs.astype(FLOAT32))[:, 0], dtype)
+
+
+iq_pairs = IqPairs
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    """A view of the last axis, two values at a time."""
+    return pairs.view(np.complex64 if pairs.dtype == FLOAT32 else np.complex128)
+
+
+def in_columns(values: Any, name: str, widen: bool = False) -> tuple[np.ndarray, int, bool]:
+    """Real (samples, channels), the number of dimensions that `values` had, and whether it is complex.
+
+    `widen` makes real values complex.
+    """
+    if type(values) is not np.ndarray or values.dtype not in SAMPLE_TYPES:
+        if isinstance(values, IqPairs):
+            return in_columns(values.pairs, name)[0], 1, True
+        values = np.array([values]) if isinstance(values, float) else as_numbers(values, name, True)
+    ndim = values.ndim
+    if ndim > 2:
+        raise ValueError(f"{name} has shape {values.shape}; it must be (samples,) or (samples, features)")
+    if not values.size:
+        check_not_empty(values.shape, name)
+    if widen and values.dtype.kind != "c":
+        values = values.astype(np.result_type(values, np.complex64))
+    if values.dtype.kind == "c":
+        columns = np.ascontiguousarray(values).reshape(len(values) if ndim else 1, -1)
+        return columns.view(columns.real.dtype), ndim, True
+    return values if ndim == 2 else values.reshape(-1, 1), ndim, False
+
+
+def prepare(X: Any, y: Any, inputs: Any) -> Signals:
+    x, ndim, complex_x = in_columns(X, "X")
+    if y is None:
+        if x.shape[1] > 1 + complex_x:
+            raise ValueError(
+                f"X has shape {np.shape(X)} and no targets: it requires y to be passed, but the target y is "
+                "None. For a forecast pass one series, with any other channels as inputs="
+            )
+        form = _form("forecast", x.shape[1], x.shape[1], complex_x, complex_x)
+        return Signals(x, None, form) if inputs is None else with_inputs(x, inputs, form)
+    if inputs is not None:
+        raise ValueError("inputs= is for a forecast; with targets, give every channel as a column of X")
+    y, target_ndim, complex_y = in_columns(y, "y")
+    if y.shape[1] > 2:
+        raise ValueError(
+            f"y has {y.shape[1] >> complex_y} columns, but a filter has one complex target or two real ones; "
+            "make a filter for each"
+        )
+    if ndim == 1 and not target_ndim and len(x) > 1:  # one row of a matrix
+        x, ndim = x.reshape(1, -1), 2
+    if len(x) != len(y):
+        raise ValueError(
+            f"X has shape {np.shape(X)} and y has {len(y):,} samples; X must be ({len(y)}, features), or a "
+            f"signal of shape ({len(y)},) to be tapped"
+        )
+    kind = "matrix" if ndim == 2 else "signals"
+    return Signals(x, y, _form(kind, x.shape[1], y.shape[1], complex_x, complex_y))
+
+
+def with_inputs(series: np.ndarray, inputs: Any, form: Form) -> Signals:
+    """A series to forecast, followed by the other channels that help. If one is complex, all are."""
+    others, _, is_complex = in_columns(inputs, "inputs", form.complex_x)
+    if len(others) != len(series):
+        raise ValueError(f"inputs has {len(others):,} samples but the series has {len(series):,}")
+    x = np.hstack([series, *[np.zeros_like(series)] * (is_complex and not form.complex_y), others])
+    return Signals(x, None, _form("forecast", x.shape[1], form.outputs, is_complex, form.complex_y))
+
+
+def from_pandas(X: Any, inputs: Any, forecast: bool, known: Any = None) -> tuple[Any, Any, np.ndarray | None]:
+    """A series is read as `run()` reads it, in the order of its dates. Also gives the columns' names.
+
+    `known` names a model's series, and then its inputs.
+    """
+    if not (forecast and hasattr(X, "iloc")):
+        return X, inputs, column_names(X)
+    names, others = column_names(X), column_names(inputs)
+    by_name = known is not None and names is not None and inputs is None
+    column, picked = (known[0], list(known[1:]) or None) if by_name else (None, None)
+    if isinstance(inputs, str) or (isinstance(inputs, list | tuple) and all(isinstance(it, str) for it in inputs)):
+        picked, inputs = inputs, None
+    if inputs is None:
+        series = read_series(X, column=column, inputs=picked)
+        return series.values, series.inputs, names if names is None else np.array([series.name, *series.input_names], object)
+    if known is not None and others is not None:
+        require_columns(known[1:], others, "inputs")
+        inputs = inputs[list(known[1:])]
+    series = read_series(X)
+    if not np.array_equal(series.values, np.ravel(X) if X.size == len(X) else None, equal_nan=True):
+        raise ValueError("X's dates are out of order or have holes; put inputs in the same DataFrame, and name them")
+    return series.values, inputs, others if others is None else np.array([series.name, *others], object)
+
+
+def earlier(y: np.ndarray, start: int, stop: int, horizon: int) -> np.ndarray:
+    """For targets `start` to `stop`, the last value observed before each, or 0 where there is none."""
+    known = y[max(0, start - horizon) : max(0, stop - horizon)]
+    return np.concatenate((np.zeros((stop - start - len(known), *y.shape[1:]), y.dtype), known))
+
+
+def rows_of(
+    x: np.ndarray, y: np.ndarray | None, outputs: int, taps: int, shift: int, start: int, stop: int
+) -> Rows:
+    """The rows of targets `start` to `stop`. That of target j ends at `x[j + shift]`."""
+    samples = x[start + shift - taps + 1 : stop + shift]
+    if y is not None:
+        return Rows(samples, y[start:stop], stop - start)
+    if x.shape[1] == outputs:
+        return Rows(samples, x[start:stop], stop - start, -shift)
+    return Rows(samples, np.ascontiguousarray(x[start:stop, :outputs]), stop - start)
+
+
+def refuse_gaps(x: np.ndarray, y: np.ndarray | None, form: Form, start: int, stop: int, inputs: str = "X") -> None:
+    for name, values, pair in [(inputs, x, form.pair), ("y", y, 1 + form.complex_y)]:
+        if values is not None and not (finite := np.isfinite(values[start:stop])).all():
+            row, channel = np.argwhere(~finite)[0].tolist()
+            place = f"{start + row}, {channel // pair}" if values.shape[1] > pair else start + row
+            raise ValueError(
+                f"{name}[{place}] is {values[start + row, channel]}, and the model is unchanged; remove or "
+                "fill NaN and inf, or use pynq_kaf.run(), which skips the rows that have them"
+            )
+
+
+class Tape(NamedTuple):
+    """The latest values of a stream. Adding to it leaves every earlier tape as it was."""
+
+    buffer: np.ndarray
+    start: int = 0  # the position in the stream of buffer[0]
+    stop: int = 0
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.buffer[: self.stop - self.start]
+
+    def plus(self, fresh: np.ndarray, keep: int) -> "Tape":
+        """With all of `fresh`, after at least `keep` older values if there are that many."""
+        buffer, start, stop = self
+        held, count = stop - start, len(fresh)
+        if held + count > len(buffer):
+            older = buffer[max(0, held - keep) : held]
+            start, held = stop - len(older), len(older)
+            buffer = np.empty((2 * held + count + 64, buffer.shape[1]), buffer.dtype)
+            buffer[:held] = older
+        buffer[held : held + count] = fresh
+        return tuple.__new__(Tape, (buffer, start, stop + count))
+
+    def ending(self, fresh: np.ndarray, keep: int) -> "Tape":
+        """Like `plus`, but a long `fresh` leaves only its last `keep` values."""
+        if len(fresh) <= keep:
+            return self.plus(fresh, keep)
+        stop = self.stop + len(fresh)
+        return Tape(fresh[-keep:].astype(self.buffer.dtype), stop - keep, stop)
+
+    def span(self, low: int, high: int, fresh: np.ndarray, origin: int, step: int = 1) -> np.ndarray:
+        """Positions `low` to `high`, from `fresh`, which starts at `origin`, and before that from the tape."""
+        if low >= origin:
+            return fresh[low - origin : high - origin : step]
+        older = self.buffer[low - self.start : min(origin, high) - self.start : step]
+        return np.concatenate((older, fresh[(low - origin) % step : max(0, high - origin) : step]))
+
+    def padded(self, low: int, high: int, fresh: np.ndarray, origin: int) -> np.ndarray:
+        """The same, with NaN for the positions before the tape's start."""
+        known = self.span(min(max(low, self.start), high), high, fresh, origin)
+        return np.concatenate((np.full((high - low - len(known), known.shape[1]), np.nan), known))
+
+    def as_type(self, dtype: np.dtype) -> "Tape":
+        """Values that int16 cannot hold become float32, which a filter treats alike."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = self.values.astype(dtype)
+            exact = dtype.kind == "f" or np.array_equal(values, self.values)
+            return self._replace(buffer=values if exact else self.values.astype(FLOAT32))
