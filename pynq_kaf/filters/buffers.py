@@ -31,7 +31,9 @@ class Buffers:
         forecast, length = stream.y is None, self._spare + whole("size", size, 1, MOST_SAMPLES)
         least = params.settings(linear_scales=(1.0,) * params.form.channels, positions=())
         least = least if params.backend.core.linear_taps else params.settings(positions=(0,), max_size=1)
-        rows, self._out = params.backend.engine(least, FLOAT32, 1, None).allocate(length, dtype, int(forecast))
+        rows, self._out = params.backend.engine(least, FLOAT32, 1, None).allocate(
+            length, dtype, int(forecast)
+        )
         self._x, self._y = rows.x, None if forecast else rows.y
         self.samples, self.targets = (_as_user(values, self._spare) for values in (self._x, self._y))
 
@@ -41,7 +43,9 @@ class Buffers:
             raise ValueError("these buffers belong to a `with` block that has ended")
         size = len(self._x) - self._spare
         end = self._spare + (size if count is None else whole("count", count, 1, size))
-        predictions = self._feed(self._x[:end], None if self._y is None else self._y[:end], self._out, self._spare)
+        predictions = self._feed(
+            self._x[:end], None if self._y is None else self._y[:end], self._out, self._spare
+        )
         predictions.flags.writeable = False
         return predictions
 
@@ -54,4 +58,6 @@ def _as_user(values: np.ndarray | None, spare: int) -> Any:
         return values if values is None else values[spare:, 0]
     if values.dtype != FLOAT32:
         return values[spare:]
-    return np.lib.stride_tricks.as_strided(as_complex(values[spare]), (len(values) - spare,), values.strides[:1])
+    return np.lib.stride_tricks.as_strided(
+        as_complex(values[spare]), (len(values) - spare,), values.strides[:1]
+    )

@@ -133,7 +133,9 @@ class KNLMS(Estimator):
         if len(x) <= stream.first + max(stream.shift, 0):
             raise _not_fitted(stream)
         if predicting or not stream.params.solved:
-            found = form.for_user(stream.feed(x, y, skip_gaps, out if out is None else _columns_of(out, form)))
+            found = form.for_user(
+                stream.feed(x, y, skip_gaps, out if out is None else _columns_of(out, form))
+            )
         elif not skip_gaps:
             refuse_gaps(x, y, form, 0, len(x))
         frozen.conclude(stream, x, y)
@@ -145,7 +147,9 @@ class KNLMS(Estimator):
         """Go on along the stream with a prediction for each further target, and learn nothing."""
         return self._go_on(X, inputs, skip_gaps, out, None)
 
-    def equalise(self, heard: Any, constellation: str, *, skip_gaps: bool = False, out: Any = None) -> np.ndarray:
+    def equalise(
+        self, heard: Any, constellation: str, *, skip_gaps: bool = False, out: Any = None
+    ) -> np.ndarray:
         """After a preamble, go on with a soft output for each further symbol, and learn from the decisions."""
         return self._go_on(heard, None, skip_gaps, out, constellation)
 
@@ -218,7 +222,9 @@ class KNLMS(Estimator):
                 future, _, _ = in_columns(inputs[list(names)] if named else inputs, "inputs", form.complex_x)
                 wanted = form.columns - (stream.y is None)
                 if future.shape[1] != wanted * form.pair:
-                    raise ValueError(f"inputs has shape {np.shape(inputs)}, but this model has {wanted} of them")
+                    raise ValueError(
+                        f"inputs has shape {np.shape(inputs)}, but this model has {wanted} of them"
+                    )
                 refuse_gaps(future, None, form, 0, steps + max(stream.shift, 0), "inputs")
             return form.for_user(frozen.free_run(stream, steps, future))
 
@@ -309,7 +315,9 @@ class KNLMS(Estimator):
 
     def _check_shape(self, form: Form, found: Form, shape: tuple[Any, ...], taps: int = 0) -> None:
         if found.complex_x != form.complex_x:
-            raise ValueError(f"this model learned from {'complex' if form.complex_x else 'real'} samples, and X is not")
+            raise ValueError(
+                f"this model learned from {'complex' if form.complex_x else 'real'} samples, and X is not"
+            )
         if found.channels == form.channels:
             return
         expected = f"(samples, {form.columns})"
@@ -335,7 +343,9 @@ class KNLMS(Estimator):
             )
         self._check_shape(own, form, ("samples", form.columns) if form.kind == "matrix" else ("samples",))
         if (own.outputs, own.complex_y) != (form.outputs, form.complex_y):
-            kind = "complex" if own.complex_y else "two real columns" if own.outputs > 1 else "one real column"
+            kind = (
+                "complex" if own.complex_y else "two real columns" if own.outputs > 1 else "one real column"
+            )
             raise ValueError(f"this model's targets are {kind}, and y is not")
         return stream
 
@@ -359,12 +369,16 @@ class KNLMS(Estimator):
                     f"takes changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() to start again"
                 )
             if name in ("eta", "mu0") and given[name] is None and given["preprocess"] is None:
-                raise ValueError(f"{name} is chosen only in a warm-up; give a value, or call fit() to start again")
+                raise ValueError(
+                    f"{name} is chosen only in a warm-up; give a value, or call fit() to start again"
+                )
         stream = copy.copy(self._stream)
         stream.params = params = FilterParams.check(given, stream.params.form)
         stream._provisional = None
         if stream.engine is not None:
-            values = {name: given[name] for name in ("eps", "mu0") if name in changed and given[name] is not None}
+            values = {
+                name: given[name] for name in ("eps", "mu0") if name in changed and given[name] is not None
+            }
             settings = params.stepped(replace(stream.settings, **values), stream.settings.eta)
             stream.resume(params.moved(settings), stream.engine.state())
         vars(self).update(_stream=stream, _params=None)
@@ -379,7 +393,9 @@ class KNLMS(Estimator):
     def _export(self) -> Flat:
         with self._lock:
             stream, given = self._adjusted(), self._plain_params()
-            plain = {name: [*map(int, it)] for name in ("terms", "kernel_taps") if _is_list(it := given[name])}
+            plain = {
+                name: [*map(int, it)] for name in ("terms", "kernel_taps") if _is_list(it := given[name])
+            }
             flat = self._export_params(**plain, dtype=given["dtype"] and np.dtype(given["dtype"]).name)
             if hasattr(self, "feature_names_in_"):
                 flat["feature_names"] = list(self.feature_names_in_)
@@ -418,7 +434,9 @@ class KNLMS(Estimator):
 
 
 def _not_fitted(stream: Stream | None) -> NotFittedError:
-    needed = "" if stream is None else f": its first row takes {stream.first + max(stream.shift, 0) + 1} samples"
+    needed = (
+        "" if stream is None else f": its first row takes {stream.first + max(stream.shift, 0) + 1} samples"
+    )
     return NotFittedError(f"this model has learned nothing yet{needed}; call fit() or learn() with more")
 
 
@@ -427,7 +445,9 @@ def _columns_of(out: np.ndarray, form: Form) -> np.ndarray:
     columns, _, is_complex = in_columns(np.asarray(out), "out")
     usable = columns.dtype.kind == "f" and columns.flags.c_contiguous and np.may_share_memory(columns, out)
     if not usable or (columns.shape[1], is_complex) != (form.outputs, form.complex_y):
-        raise ValueError("out must be a contiguous array of floats, or of complex numbers, shaped like the targets")
+        raise ValueError(
+            "out must be a contiguous array of floats, or of complex numbers, shaped like the targets"
+        )
     return columns
 
 

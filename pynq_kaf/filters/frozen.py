@@ -37,7 +37,9 @@ def conclude(stream: Stream, x: np.ndarray, y: np.ndarray | None) -> None:
         order = np.arange(FIT_BLOCKS) * 7 % FIT_BLOCKS
         starts = np.linspace(0, count - most // FIT_BLOCKS, FIT_BLOCKS).astype(np.int64)[order]
         x, y = (
-            np.concatenate([_after_gap(values[start : start + most // FIT_BLOCKS], stream.reach) for start in starts])
+            np.concatenate(
+                [_after_gap(values[start : start + most // FIT_BLOCKS], stream.reach) for start in starts]
+            )
             for values in (x, y)
         )
     window = Window(x, y, 0, params, frozen=params.solved)
@@ -128,7 +130,10 @@ def start_deciding(stream: Stream, constellation: str) -> None:
     state = replace(stream.engine.state(), phases=phases, frequency=frequency, extras={})
     if settings.target_offsets and settings.bias:  # the slicer counts from zero
         shifts = np.outer(settings.target_offsets, np.arange(state.weights.shape[1]) == settings.linear_taps)
-        settings, state = replace(settings, target_offsets=()), replace(state, weights=state.weights + shifts / settings.bias)
+        settings, state = (
+            replace(settings, target_offsets=()),
+            replace(state, weights=state.weights + shifts / settings.bias),
+        )
     stream.resume(settings, state)
     stream.watch = None
 
@@ -139,7 +144,9 @@ def _turn(stream: Stream, x: np.ndarray, y: np.ndarray) -> float:
     stream.frozen(x, out)
     targets = np.arange(len(out)) + stream.settings.taps - 1 - stream.shift
     inside = (targets >= 0) & (targets < len(y))
-    turned = np.nan_to_num(as_complex(out[inside]) * as_complex(y[targets[inside]].astype(FLOAT64)).conj())[:, 0]
+    turned = np.nan_to_num(as_complex(out[inside]) * as_complex(y[targets[inside]].astype(FLOAT64)).conj())[
+        :, 0
+    ]
     times, size = np.arange(len(turned)) - (len(turned) - 1) / 2, 8 << len(turned).bit_length()
     rough = 2 * np.pi * np.fft.fftfreq(size)[np.abs(np.fft.fft(turned, size)).argmax()]
     turned = turned * np.exp(-1j * rough * times)

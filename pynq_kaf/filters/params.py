@@ -111,7 +111,9 @@ class FilterParams:
     def _check_together(self) -> None:
         delays, kernel = self.delays, self.fixed["kernel"]
         if delays.coarse_terms and delays.terms and kernel not in ("rbf", "laplacian"):
-            raise ValueError(f"coarse terms need kernel values from 0 to 1; use terms='exact' with {kernel!r}")
+            raise ValueError(
+                f"coarse terms need kernel values from 0 to 1; use terms='exact' with {kernel!r}"
+            )
         if self.kernel_taps == () and not self.linear and not (self.preprocess and self.learner.takes_steps):
             raise ValueError("kernel_taps is empty and there are no linear weights, so nothing could learn")
         if (features := self.form.channels * (self.taps or 1)) > MAX_FEATURES:
@@ -126,7 +128,9 @@ class FilterParams:
     @property
     def tunable(self) -> tuple[str, ...]:
         """Those of gamma, eta and mu0 that this filter uses."""
-        unused = ("gamma", "mu0") if self.kernel_taps == () else ("gamma",) * (self.fixed["kernel"] == "linear")
+        unused = (
+            ("gamma", "mu0") if self.kernel_taps == () else ("gamma",) * (self.fixed["kernel"] == "linear")
+        )
         return tuple(name for name in self.learner.tunable if name not in unused)
 
     @property
@@ -225,7 +229,9 @@ def _linear(linear: Any, variant: str, preprocess: str | None) -> bool | None:
         raise ValueError(f"linear is {linear!r}; it must be True or False")
     forced = True if not learner.has_kernel else None if learner.takes_steps else False
     if None not in (forced, linear) and forced != linear:
-        raise ValueError(f"{variant!r} {'always' if forced else 'never'} has linear weights; leave linear out")
+        raise ValueError(
+            f"{variant!r} {'always' if forced else 'never'} has linear weights; leave linear out"
+        )
     if forced is not None:
         return forced
     return bool(linear) if linear is not None or preprocess is None else None

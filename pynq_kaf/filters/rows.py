@@ -147,17 +147,25 @@ def from_pandas(X: Any, inputs: Any, forecast: bool, known: Any = None) -> tuple
     names, others = column_names(X), column_names(inputs)
     by_name = known is not None and names is not None and inputs is None
     column, picked = (known[0], list(known[1:]) or None) if by_name else (None, None)
-    if isinstance(inputs, str) or (isinstance(inputs, list | tuple) and all(isinstance(it, str) for it in inputs)):
+    if isinstance(inputs, str) or (
+        isinstance(inputs, list | tuple) and all(isinstance(it, str) for it in inputs)
+    ):
         picked, inputs = inputs, None
     if inputs is None:
         series = read_series(X, column=column, inputs=picked)
-        return series.values, series.inputs, names if names is None else np.array([series.name, *series.input_names], object)
+        return (
+            series.values,
+            series.inputs,
+            names if names is None else np.array([series.name, *series.input_names], object),
+        )
     if known is not None and others is not None:
         require_columns(known[1:], others, "inputs")
         inputs = inputs[list(known[1:])]
     series = read_series(X)
     if not np.array_equal(series.values, np.ravel(X) if X.size == len(X) else None, equal_nan=True):
-        raise ValueError("X's dates are out of order or have holes; put inputs in the same DataFrame, and name them")
+        raise ValueError(
+            "X's dates are out of order or have holes; put inputs in the same DataFrame, and name them"
+        )
     return series.values, inputs, others if others is None else np.array([series.name, *others], object)
 
 
@@ -179,7 +187,9 @@ def rows_of(
     return Rows(samples, np.ascontiguousarray(x[start:stop, :outputs]), stop - start)
 
 
-def refuse_gaps(x: np.ndarray, y: np.ndarray | None, form: Form, start: int, stop: int, inputs: str = "X") -> None:
+def refuse_gaps(
+    x: np.ndarray, y: np.ndarray | None, form: Form, start: int, stop: int, inputs: str = "X"
+) -> None:
     for name, values, pair in [(inputs, x, form.pair), ("y", y, 1 + form.complex_y)]:
         if values is not None and not (finite := np.isfinite(values[start:stop])).all():
             row, channel = np.argwhere(~finite)[0].tolist()

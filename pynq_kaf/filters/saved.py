@@ -84,10 +84,14 @@ def restore(flat: Flat, given: dict[str, Any]) -> Stream:
     vars(stream).update({field: whole(field, it, -(2**62)) for field, it in _fields(PLACE, flat).items()})
     stream.counts |= {field: whole(field, it, 0) for field, it in _fields(COUNTED, flat).items()}
     stream.x = Tape(x, seen - len(x), seen)
-    stream.y = stream.y and stream.x._replace(buffer=flat["targets"].astype(x.dtype).reshape(len(x), form.outputs))
+    stream.y = stream.y and stream.x._replace(
+        buffer=flat["targets"].astype(x.dtype).reshape(len(x), form.outputs)
+    )
     settings = params.given_settings()
     if "weights" in flat:
-        settings = params.moved(typed(FilterSettings, {**vars(params.settings()), **_fields(STRUCTURE, flat)}))
+        settings = params.moved(
+            typed(FilterSettings, {**vars(params.settings()), **_fields(STRUCTURE, flat)})
+        )
     oldest = stream.next + min(0, stream.shift - settings.taps + 1)
     if x.dtype not in SAMPLE_TYPES or oldest < stream.x.start or stream.next > max(seen, stream.first):
         raise ValueError("its latest samples do not match its position in the stream")
@@ -152,7 +156,11 @@ def _filter_from_version_1(old: dict[str, Any], params: dict[str, Any], channels
     }
     if mode is not None:
         spread = design["target_spread"]
-        settings |= {"target_offsets": (design["target_offset"],), "spreads": (spread,), "clips": (4 * spread,)}
+        settings |= {
+            "target_offsets": (design["target_offset"],),
+            "spreads": (spread,),
+            "clips": (4 * spread,),
+        }
     learned = {**vars(NOTHING), **state, "sweep": state["phase"], "slot_values": state["kernels"]}
     extras = {name: it[:, None] if name == "queued_targets" else it for name, it in state["matrices"].items()}
     if learner.has_kernel:
@@ -165,8 +173,15 @@ def _filter_from_version_1(old: dict[str, Any], params: dict[str, Any], channels
         settings["linear_differences"] = mode == "differences"
         learned |= {"centres": np.empty((0, 0)), "weights": state["weights"][order]}
         learned["slot_values"] = state["kernels"][:, order]
-    learned |= {"weights": learned["weights"][None], **{name: state[name][:, None] for name in ("errors", "steps")}}
+    learned |= {
+        "weights": learned["weights"][None],
+        **{name: state[name][:, None] for name in ("errors", "steps")},
+    }
     if old["formats"]:
         extras |= extras_from_version_1(old["formats"], channels)
-    flat = {"lag": layout["shift"], "arithmetic": old["dtype"], **{ENGINE + name: it for name, it in extras.items()}}
+    flat = {
+        "lag": layout["shift"],
+        "arithmetic": old["dtype"],
+        **{ENGINE + name: it for name, it in extras.items()},
+    }
     return flat | _named(STRUCTURE, settings) | _named(LEARNED, learned)

@@ -71,7 +71,9 @@ class Stream:
         # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
         if not skip_gaps and (self.engine is None or self.shift != -(self.y is None and x.shape[1] == 1)):
             for edge in {0, max(0, count - self.keep)}:
-                refuse_gaps(x[spare:], y if y is None else y[spare:], self.params.form, edge, edge + self.keep)
+                refuse_gaps(
+                    x[spare:], y if y is None else y[spare:], self.params.form, edge, edge + self.keep
+                )
         checkpoint = self.__dict__.copy()
         try:
             if self.x.buffer.dtype != dtype:
@@ -79,7 +81,9 @@ class Stream:
             if count <= SHORT_CALL and not spare:
                 self.x = tape = self.x.plus(x, self.keep)
                 if self.y is not None:
-                    self.y = self.y.plus(np.full((count, out.shape[1]), np.nan) if y is None else y, self.keep)
+                    self.y = self.y.plus(
+                        np.full((count, out.shape[1]), np.nan) if y is None else y, self.keep
+                    )
                 gaps = self._advance(tape.values, self.y and self.y.values, tape.start, out, learning)
                 if gaps and not skip_gaps:
                     refuse_gaps(x, y, self.params.form, 0, count)
@@ -97,12 +101,20 @@ class Stream:
         return out if len(out) == self.next - start else out[: self.next - start]
 
     def _feed_long(
-        self, x: np.ndarray, y: np.ndarray | None, skip_gaps: bool, out: np.ndarray, learning: bool, spare: int
+        self,
+        x: np.ndarray,
+        y: np.ndarray | None,
+        skip_gaps: bool,
+        out: np.ndarray,
+        learning: bool,
+        spare: int,
     ) -> None:
         """Only the first few samples are joined to the tape. The rest run from where they are, if they can."""
         start, reach, form = self.next, self.reach, self.params.form
         dtype = x.dtype if y is None else np.result_type(x, y)
-        in_place = all(it is None or (it.dtype == self.x.buffer.dtype and it.flags.c_contiguous) for it in (x, y))
+        in_place = all(
+            it is None or (it.dtype == self.x.buffer.dtype and it.flags.c_contiguous) for it in (x, y)
+        )
         if spare and self.x.buffer.dtype == dtype:
             for tape, lent in (self.x, x), (self.y, y):
                 if tape is not None and lent is not None and len(older := tape.values[-spare:]):
@@ -119,9 +131,13 @@ class Stream:
                     tape and _piece(tape, values, origin, low - older, high, bool(spare))
                     for tape, values in [(self.x, x), (self.y, y)]
                 ]
-                gaps = self._advance(parts[0], parts[1], origin + low - older, out[self.next - start :], learning)
+                gaps = self._advance(
+                    parts[0], parts[1], origin + low - older, out[self.next - start :], learning
+                )
                 if gaps and not skip_gaps:
-                    refuse_gaps(x[spare:], y if y is None else y[spare:], form, max(0, low - reach - spare), high)
+                    refuse_gaps(
+                        x[spare:], y if y is None else y[spare:], form, max(0, low - reach - spare), high
+                    )
                 self.x = self.x.ending(parts[0][older:], self.keep)
                 self.y = self.y and self.y.ending(parts[1][older:], self.keep)
                 progress.advance(high - low)
@@ -145,7 +161,9 @@ class Stream:
         dtype = np.result_type(*(tape.buffer for tape in tapes))
         self.x, self.y = tapes[0].as_type(dtype), self.y and tapes[1].as_type(dtype)
 
-    def _advance(self, x: np.ndarray, y: np.ndarray | None, origin: int, out: np.ndarray, learning: bool) -> int:
+    def _advance(
+        self, x: np.ndarray, y: np.ndarray | None, origin: int, out: np.ndarray, learning: bool
+    ) -> int:
         """Predict every target that has a whole row in these samples from `origin` on. Counts the gaps."""
         start, gaps, seen, outputs = self.next, 0, origin + len(x), out.shape[1]
         while (low := self.next) < (high := min(seen - max(self.shift, 0), start + len(out))):
@@ -174,13 +192,17 @@ class Stream:
         targets, high = x[:, : out.shape[1]] if y is None else y, end - origin
         taps = params.taps or 1
         spoilt = np.cumsum(~np.isfinite(x[low + self.shift - taps + 1 : high + self.shift]).all(axis=1))
-        gaps = (spoilt[taps - 1 :] > np.append(0, spoilt[:-taps])) | ~np.isfinite(targets[low:high]).all(axis=1)
+        gaps = (spoilt[taps - 1 :] > np.append(0, spoilt[:-taps])) | ~np.isfinite(targets[low:high]).all(
+            axis=1
+        )
         last = earlier(targets, low, high, params.horizon)
         out[: high - low] = np.where(gaps[:, None], np.nan, np.where(np.isfinite(last), last, 0))
         self.next = end
         if end == self.warmup_end:
             window = self.window(x, y, origin, end - self.warmup)
-            if window.starts_flat:  # there is nothing to choose from, and the last value is a perfect forecast
+            if (
+                window.starts_flat
+            ):  # there is nothing to choose from, and the last value is a perfect forecast
                 self.warmup_end += max(self.warmup // 2, end // 32, 1)
             else:
                 self.start(choose(window), window, x.dtype, end - self.warmup)
@@ -216,7 +238,10 @@ class Stream:
                 engine.run(rows, np.empty((rows.length, settings.outputs)))
                 engine.mark()
             counts = {**self.totals(), "solves": self.counts["solves"] + (choice.state is not None)}
-            if not counts["choices"] or (_structure(settings), shift) != (_structure(self.settings), self.shift):
+            if not counts["choices"] or (_structure(settings), shift) != (
+                _structure(self.settings),
+                self.shift,
+            ):
                 counts["choices"], self.chosen_at = counts["choices"] + 1, self.next
             self.counts = counts
         self.engine, self.settings, self.shift, self.dtype = engine, settings, shift, dtype
@@ -240,24 +265,27 @@ class Stream:
     ) -> None:
         """Hold the reviews that these latest predictions call for. A new filter goes on from its review."""
         assert self.watch is not None
-        end, horizon = self.next, self.params.horizon
+        end, unseen = self.next, self.params.horizon - 1  # the latest targets are not observed yet
         low = start = end - len(fresh)
-        while learning and low < end and (end == self.watch.due or (end + 1 - horizon) % CHECK < end - low):
-            first = max(low + 1, self.watch.deaf) + 1 - horizon
-            errors = partial(self._errors, x, y, origin, fresh, start)
-            alarm = first_alarm(errors, self.predicted.start, first, end + 1 - horizon)
-            if alarm is None and end != self.watch.due:
+        while learning and low < end:
+            high, alarm = min(end, self.watch.due), None
+            if (high - unseen) % CHECK < high - low:
+                errors = partial(self._errors, x, y, origin, fresh, start)
+                alarm = first_alarm(
+                    errors, self.predicted.start, max(low + 1, self.watch.deaf) - unseen, high - unseen
+                )
+            if alarm is None and high != self.watch.due:
                 break
-            self.next = low = end if alarm is None else alarm + horizon - 1
+            self.next = low = high if alarm is None else alarm + unseen
             running = Choice(self.settings, self.shift)
             window = partial(self.window, x, y, origin)
             predictions = partial(self.predicted.padded, fresh=fresh, origin=start)
-            self.watch, successor = review(self.watch, low, running, window, predictions, horizon)
+            self.watch, successor = review(self.watch, low, running, window, predictions, unseen)
             if successor is not None:
                 self.adopt(successor[0], x.dtype, successor[1])
                 fresh, end = fresh[: low - start], low
         self.next = end
-        self.predicted = self.predicted.ending(fresh, max(MOST_HELD_OUT, 4 * BLOCK) + horizon)
+        self.predicted = self.predicted.ending(fresh, max(MOST_HELD_OUT, 4 * BLOCK) + unseen)
         if not learning:  # there are no errors to judge by, so start again
             self.watch = Watch.starting(end, end + self.warmup)._replace(credited=end)
             self.predicted = Tape(self.predicted.buffer[:0], end, end)
@@ -349,7 +377,9 @@ class Stream:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, with the engine's state in its place."""
-        tapes = {name: it._replace(buffer=it.values.copy()) for name, it in vars(self).items() if type(it) is Tape}
+        tapes = {
+            name: it._replace(buffer=it.values.copy()) for name, it in vars(self).items() if type(it) is Tape
+        }
         counts = {**self.totals(), "replacements": self.counts["replacements"], "cycles": 0}
         state = self.engine and self.engine.state()
         return {**vars(self), **tapes, "engine": None, "state": state, "counts": counts, "_provisional": None}

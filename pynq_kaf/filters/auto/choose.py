@@ -49,7 +49,9 @@ def choose(window: Window) -> Choice:
         for recipe in recipes:
             if recipe not in tried:
                 tried[recipe] = _tried(recipe, window, probe, False)
-        return sorted((it for it in recipes if tried[it].score < math.inf), key=lambda it: tried[it].score)[:count]
+        return sorted((it for it in recipes if tried[it].score < math.inf), key=lambda it: tried[it].score)[
+            :count
+        ]
 
     linears = list(_linear_recipes(window, peak, modes))
     kernel_asked = params.kernel_taps or params.gamma or params.mu0 or not params.solved
@@ -60,11 +62,17 @@ def choose(window: Window) -> Choice:
         # A kernel does some of the work of the taps, and competes with them for the slots.
         short = [it for it in roomy if _taps(it) * params.form.channels <= 0.7 * room] or roomy
         first = (best_of(short) or short or [Recipe(None)])[0]
-        kernels = [first._replace(mode=mode, cells=it) for mode in modes for it in _cells(window, peak, first, mode)]
+        kernels = [
+            first._replace(mode=mode, cells=it) for mode in modes for it in _cells(window, peak, first, mode)
+        ]
         widths = WIDTHS if "gamma" in params.tunable and params.gamma is None else [1.0]
         leaders = best_of(kernels, 2) or best_of(it._replace(row=None) for it in kernels if not params.linear)
         leaders = best_of((it._replace(width=width) for it in leaders for width in widths), 2)
-        rows = (it._replace(row=row.row, row_differences=row.row_differences) for it in leaders[:1] for row in roomy)
+        rows = (
+            it._replace(row=row.row, row_differences=row.row_differences)
+            for it in leaders[:1]
+            for row in roomy
+        )
         finalists += best_of([*leaders, *rows], 3 if window.frozen else 2)
     finals = [_tried(recipe, window, steps, True) for recipe in finalists]
     for choice in sorted(finals, key=lambda it: it.score):
@@ -108,7 +116,9 @@ def _modes(window: Window) -> list[str | None]:
     params = window.params
     if params.preprocess != "auto":
         return [params.preprocess]
-    return ["centred"] if not window.forecast else ["levels"] if params.taps == 1 else ["levels", "differences"]
+    return (
+        ["centred"] if not window.forecast else ["levels"] if params.taps == 1 else ["levels", "differences"]
+    )
 
 
 def _steps(window: Window) -> list[float]:
@@ -181,7 +191,10 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
     """The recipe at the data's scale. Chosen values are rounded, so that they print in full."""
     params, mode = window.params, recipe.mode
     channels, differences = params.form.channels, mode == "differences"
-    offsets = [*(recipe.row or ()), *(offset - older for offset, _ in recipe.cells for older in (0, differences))]
+    offsets = [
+        *(recipe.row or ()),
+        *(offset - older for offset, _ in recipe.cells for older in (0, differences)),
+    ]
     shift = params.shift if params.shift is not None else max(offsets, default=0)
     if params.shift is None and params.kernel_taps:
         shift = recipe.cells[0][0] + params.kernel_taps[0][0] if recipe.cells else shift
@@ -204,13 +217,18 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
     evened = mode and (not recipe.cells or params.gamma is None or params.preprocess != "auto")
     factors = spreads[0] / spreads if evened else np.ones(channels)
     if recipe.row:
-        power = np.sum((factors * _spreads(window, recipe.row_differences)) ** 2) * (taps - recipe.row_differences)
+        power = np.sum((factors * _spreads(window, recipe.row_differences)) ** 2) * (
+            taps - recipe.row_differences
+        )
         scales = factors / math.sqrt(power) if mode else factors
         chosen |= {"linear_scales": tuple(scales.tolist()), "linear_differences": recipe.row_differences}
         if mode is None:
             chosen["bias"] = BIAS * params.learner.has_kernel
     if recipe.cells:
-        chosen["kernel_scales"], spreads = tuple(factors.tolist()) if np.ptp(factors) else (), spreads * factors
+        chosen["kernel_scales"], spreads = (
+            tuple(factors.tolist()) if np.ptp(factors) else (),
+            spreads * factors,
+        )
         seen = [channel for _, channel in recipe.cells]
         power = float(spreads[seen] @ spreads[seen])
         if mode is None and params.fixed["kernel"] == "poly":
@@ -219,7 +237,9 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
         distance = 1.13 * float(spreads[seen].sum()) if params.fixed["kernel"] == "laplacian" else 2 * power
         linear_taps = channels * (taps - recipe.row_differences) if recipe.row else 0
         chosen |= {
-            "positions": tuple(sorted((shift - offset) * channels + channel for offset, channel in recipe.cells)),
+            "positions": tuple(
+                sorted((shift - offset) * channels + channel for offset, channel in recipe.cells)
+            ),
             "gamma": params.gamma or float(f"{recipe.width / distance:.3g}"),
             "mu0": params.mu0 or 0.0,
             "max_size": params.size_limit(linear_taps, chosen.get("bias", 0.0)),
@@ -238,7 +258,9 @@ def _spreads(window: Window, differences: bool) -> np.ndarray:
     spreads = filled(window.differences if differences else window.levels[1], window.levels[0])
     for spread in spreads.min(), spreads.max():
         if not SPREAD_LIMITS[0] < spread < SPREAD_LIMITS[1]:
-            raise RangeError(f"the data vary by about {spread:.1g}, too far from 1 to square in float64; scale them")
+            raise RangeError(
+                f"the data vary by about {spread:.1g}, too far from 1 to square in float64; scale them"
+            )
     return _alike(spreads, window.params.form.pair)
 
 

@@ -79,7 +79,10 @@ def nested_rows(window: Window, peak: int, differences: bool) -> list[tuple[floa
         (cost, pivot), block = min(((removal(end), end) for end in ends), key=lambda it: it[0][0])
         kept = slice(channels, None) if block.stop else slice(-channels)
         factor = inverse[kept, block] @ pivot
-        weights, inverse = weights[kept] - factor @ weights[block], inverse[kept, kept] - factor @ inverse[block, kept]
+        weights, inverse = (
+            weights[kept] - factor @ weights[block],
+            inverse[kept, kept] - factor @ inverse[block, kept],
+        )
         residual += cost
         newest, oldest = (newest - 1, oldest) if block.stop else (newest, oldest + 1)
 
@@ -100,7 +103,9 @@ def _table(window: Window, newest: int, oldest: int, differences: bool) -> np.nd
     x = window.x[start + oldest : stop + newest]
     x = np.diff(x, axis=0) if differences else x
     spreads = window.differences if differences else window.levels[1]
-    rows = np.lib.stride_tricks.sliding_window_view(x / np.where(spreads > 0, spreads, 1), stop - start, axis=0)
+    rows = np.lib.stride_tricks.sliding_window_view(
+        x / np.where(spreads > 0, spreads, 1), stop - start, axis=0
+    )
     targets = window.naive_errors[start:stop] / window.change
     table = np.concatenate([rows[::-1].reshape(-1, stop - start), targets.T]).T
     if np.isnan(x).any() or np.isnan(targets).any():

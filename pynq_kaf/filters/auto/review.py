@@ -55,7 +55,9 @@ def first_alarm(errors: Callable[[int, int, int], np.ndarray], known: int, low: 
     blocks = len(own) // probes
     usual, plain = (each[: blocks * probes].reshape(blocks, probes).sum(axis=1) for each in (own, naive))
     large = own[probes:] > (usual * (LARGE / probes)).repeat(probes)[: len(own) - probes]
-    sudden = np.flatnonzero(large.view(np.uint8).reshape(-1, CHECK // PROBE) @ np.ones(CHECK // PROBE, "u1") > 4)
+    sudden = np.flatnonzero(
+        large.view(np.uint8).reshape(-1, CHECK // PROBE) @ np.ones(CHECK // PROBE, "u1") > 4
+    )
     slow = np.flatnonzero((usual[2:] > 2 * usual[:-2]) | (4 * plain[2:] < plain[:-2]))
     ends = np.concatenate([start + BLOCK + (sudden + 1) * CHECK, start + (slow + 3) * BLOCK])
     return int(ends.min()) if len(ends := ends[ends >= low]) else None
@@ -67,14 +69,14 @@ def review(
     running: Choice,
     window_from: Callable[[int], Window],
     predictions: Callable[[int, int], np.ndarray],
-    horizon: int,
+    unseen: int,
 ) -> tuple[Watch, tuple[Choice, Window] | None]:
     """The next watch, and any filter that takes over. Before the watch is due, this answers an alarm.
 
-    `predictions(start, stop)` gives those of the running filter.
+    `predictions(start, stop)` gives those of the running filter. The last `unseen` are not judged.
     """
     credit = min(MOST_CREDIT, watch.credit + (now - watch.credited) / min(now / 3, ROWS_PER_CREDIT))
-    watch, unseen = watch._replace(credit=credit, credited=now), horizon - 1
+    watch = watch._replace(credit=credit, credited=now)
     if now < watch.due:
         since, cost, margin = now - unseen - ALARM_ROWS, 0.0, 0.25
         watch = watch._replace(onset=since, trial=now + 3 * ALARM_ROWS, deaf=now + 2 * BLOCK)
@@ -88,7 +90,9 @@ def review(
         since, cost, margin = watch.since, min(1, age / LONGEST_TRIAL) if search else 0.0, 1.0
         cost = cost if cost <= credit else 0.0
         trial = watch.trial if watch.trial > now else 0
-        watch = watch._replace(regular=_next_review(since, now), searched=now if cost else watch.searched, trial=trial)
+        watch = watch._replace(
+            regular=_next_review(since, now), searched=now if cost else watch.searched, trial=trial
+        )
     if cost > credit:
         return watch, None
     window, settings = window_from(since), running.settings

@@ -76,7 +76,9 @@ def solved(choice: Choice, window: Window) -> Choice:
     except np.linalg.LinAlgError:
         return choice._replace(score=math.inf)
     noises = np.sqrt(fit.errors(choice.ridge) / max(fit.rows, 1))
-    return choice._replace(settings=replace(settings, noises=tuple(noises.tolist())), state=fit.state(choice.ridge))
+    return choice._replace(
+        settings=replace(settings, noises=tuple(noises.tolist())), state=fit.state(choice.ridge)
+    )
 
 
 def is_solved(settings: FilterSettings, window: Window) -> bool:
@@ -126,7 +128,9 @@ def _learned(
     return window.score(out[unscored:], start + unscored)
 
 
-def dictionary(settings: FilterSettings, shift: int, window: Window, span: tuple[int, int], count: int) -> np.ndarray:
+def dictionary(
+    settings: FilterSettings, shift: int, window: Window, span: tuple[int, int], count: int
+) -> np.ndarray:
     """Up to `count` centres that cover these rows, the farthest first, on the grid that a core has."""
     ages, channels = np.divmod(settings.positions, settings.channels)
     samples = np.arange(*span, max(1, (span[1] - span[0]) // POOL_ROWS) | 1)[:, None] + (shift - ages)
@@ -135,7 +139,9 @@ def dictionary(settings: FilterSettings, shift: int, window: Window, span: tuple
         points -= window.x[samples - 1, channels]
     elif settings.offsets:
         points -= np.take(settings.offsets, channels)
-    points = points[~np.isnan(points).any(axis=1)] * (np.take(settings.kernel_scales or 1, channels, mode="clip"))
+    points = points[~np.isnan(points).any(axis=1)] * (
+        np.take(settings.kernel_scales or 1, channels, mode="clip")
+    )
     if settings.kernel == "rbf":
         core = window.params.backend.core
         gain = core.input_format(settings.gamma, 1.0)[0]
@@ -148,7 +154,9 @@ def dictionary(settings: FilterSettings, shift: int, window: Window, span: tuple
 def coherences(centres: np.ndarray, gamma: float) -> np.ndarray:
     """For each centre, its largest kernel value with an earlier one. Other kernels roughly follow it."""
     norms = np.einsum("ij,ij->i", centres, centres)
-    distances = np.where(np.tri(len(centres), k=-1) > 0, norms[:, None] + norms - 2 * centres @ centres.T, np.inf)
+    distances = np.where(
+        np.tri(len(centres), k=-1) > 0, norms[:, None] + norms - 2 * centres @ centres.T, np.inf
+    )
     return np.exp(-gamma * distances.min(axis=1, initial=np.inf))
 
 
@@ -168,7 +176,9 @@ class _Fit:
             if settings.mu0:
                 self._centres = self._centres[coherences(self._centres, settings.gamma) < settings.mu0]
         self._engine = CpuEngine(replace(settings, max_size=None, weight_delay=1, terms=0), FLOAT64)
-        self._engine.load(State.starting(self._centres, np.zeros((settings.outputs, linear + len(self._centres)))))
+        self._engine.load(
+            State.starting(self._centres, np.zeros((settings.outputs, linear + len(self._centres))))
+        )
         self._kept: slice | np.ndarray = slice(None)
         values, bases = self._rows(start, stop)
         targets = window.targets[start:stop] - bases
@@ -185,7 +195,9 @@ class _Fit:
         ridges = RIDGES[:, None]
         penalties = rows * (self.noise + np.where(is_entry, unit * ridges, 100 * ridges**2 / max(linear, 1)))
         if len(self._centres) > size:
-            self._kept = kept = _most_useful(gram + np.diag(penalties[0]), moments / window.change, linear, size)
+            self._kept = kept = _most_useful(
+                gram + np.diag(penalties[0]), moments / window.change, linear, size
+            )
             gram, moments, penalties = gram[np.ix_(kept, kept)], moments[kept], penalties[:, kept]
             self._centres, self.noise = self._centres[kept[linear:] - linear], self.noise[kept]
         self._weights = np.linalg.solve(gram + penalties[:, None] * np.eye(len(gram)), moments[None])
@@ -219,7 +231,10 @@ class _Fit:
 def _most_useful(gram: np.ndarray, moments: np.ndarray, linear: int, count: int) -> np.ndarray:
     """The linear slots, and the entries that lower the error most in turn: orthogonal least squares."""
     through = np.linalg.solve(gram[:linear, :linear], gram[:linear, linear:]).T
-    rest, moments = gram[linear:, linear:] - through @ gram[:linear, linear:], moments[linear:] - through @ moments[:linear]
+    rest, moments = (
+        gram[linear:, linear:] - through @ gram[:linear, linear:],
+        moments[linear:] - through @ moments[:linear],
+    )
     power, factors, chosen = np.diag(rest).copy(), np.empty((count, len(rest))), []
     for step in range(count):
         chosen.append(best := int((np.einsum("ij,ij->i", moments, moments) / power).argmax()))

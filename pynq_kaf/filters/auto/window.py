@@ -26,7 +26,9 @@ def window_rows(params: FilterParams) -> int:
 def reach_of(params: FilterParams) -> int:
     """The most samples that lie between a filter's oldest tap and its newest tap or target."""
     taps = params.taps or max([LONGEST_ROW, *(age for age, _ in params.kernel_taps or ())]) + 2
-    return params.horizon + (2 * (LONGEST_LAG + 2 * taps) if params.shift is None else taps + abs(params.shift))
+    return params.horizon + (
+        2 * (LONGEST_LAG + 2 * taps) if params.shift is None else taps + abs(params.shift)
+    )
 
 
 class Window:
@@ -58,9 +60,13 @@ class Window:
         self.cut = self.stop - (min(self.rows // 4, MOST_HELD_OUT) if self.rows >= FEWEST_ROWS else 0)
         longest = min(LONGEST_LAG, self.rows // 2 + self.start) if self.rows >= FEWEST_ROWS else 0
         # Among these offsets from a target lie the samples that explain it.
-        self.offsets = known if known and self.rows < LONGEST_LAG else range(-longest, min(longest, self.rows // 2) + 1)
+        self.offsets = (
+            known if known and self.rows < LONGEST_LAG else range(-longest, min(longest, self.rows // 2) + 1)
+        )
         if params.shift is not None:
-            self.offsets = range(params.shift - (params.taps or LONGEST_ROW // x.shape[1] or 1) + 1, params.shift + 1)
+            self.offsets = range(
+                params.shift - (params.taps or LONGEST_ROW // x.shape[1] or 1) + 1, params.shift + 1
+            )
 
     @property
     def starts_flat(self) -> bool:
