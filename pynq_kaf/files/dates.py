@@ -25,14 +25,18 @@ MONTHS = {name[:n]: i + 1 for names in LANGUAGES for i, name in enumerate(names.
 MONTHS |= {"mrz": 3, "mrt": 3}
 WEEKDAYS = parser.parserinfo.WEEKDAYS
 WORD, ZEROS = re.compile(r"[^\W\d_]+"), bytes.maketrans(b"123456789", b"0" * 9)
-FIELD = re.compile(rb"((?<=:00\.)0+|(?<=:00:00[,:])0+)|(?<![0T])0000|(?<!0)000(?!0)|00?")  # 1 is a fraction
+FRACTION = rb"((?<=:00\.)0+|(?<=[ :]00[:.]00\.00\.)0+|(?<=:00:00[,:])0+)"
+FIELD = re.compile(FRACTION + rb"|(?<![0T])(?<!0{8}[ _-])0000|(?<!0)000(?!0)|00?")
 NO_DATE = re.compile(r"[;|\t]|(?<!:00:00),0")  # these set cells apart
 RESPELLINGS = [  # into what dateutil knows
     (r"(?i)[-_ ]?[QW](\d\d)", r" \1"),
-    (r"(?i)[][()日_]|\b(?:de|mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day)?\b", " "),
-    (r"[年月]", "/"),
-    (r"(\d[-./]\d+[-./]\d+[ T]\d\d)([-.h])(\d\d)(?:\2(\d\d))?", lambda m: f"{m[1]}:{m[3]}:{m[4] or '00'}"),
+    (r"(?i)[][()日_]|\b(?:de|mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day)?\b|(?<=\d{8})-|(?<=/\d{4}):", " "),
+    (r"[年月]|(?<=\d)\. (?=\d)", "/"),
+    (r"^(\d+)\.(\d+)\.(?!\d)", r"\1/\2"),
+    (r"(\d[-./]\d+[-./]\d+)[- T](\d\d)([-.h])(\d\d)(?:\3(\d\d))?", r"\1 \2:\4:0\5"),
+    (r":0(?=\d\d)", ":"),
     (r"[.,:]~", ""),
+    (r"(:.*\d) +(?![AaPp][Mm]|Dec)[A-Za-z ]+$", r"\1"),  # the name of a zone
 ]
 RANGES = {"month": range(1, 13), "day": range(1, 32), "quarter": range(1, 5), "week": range(1, 54)}
 RANGES |= {"doy": range(1, 367), "minute": range(60), "second": range(61)}
@@ -48,13 +52,13 @@ def _roles(shape: bytes, reading: str) -> tuple[str, ...] | None:
     """What each field means, found by giving dateutil a date whose fields are 1, 2, 3 and so on."""
     fields, text = list(FIELD.finditer(shape)), shape.decode(errors="replace")
     named, period = _named_month(text), re.search(r"(?i)(?<![a-z])[QW](?=0)", text)
-    if not (named or period or re.search(r"0[-/._:T年]0", text)) or NO_DATE.search(text):
+    if not (named or period or re.search(r"0[-/._:T年]0|0\. 0|0{8} 0", text)) or NO_DATE.search(text):
         return None
     probes = (b"~" if f[1] else b"%02d" % (k + 2000 * (len(f[0]) == 4)) for k, f in enumerate(fields, 1))
     probe = FIELD.sub(lambda _: next(probes), shape).decode(errors="replace")
     probe = WORD.sub(lambda word: "Dec" if word[0].lower() in MONTHS else word[0], probe)
     for pattern, replacement in RESPELLINGS:
-        probe = re.sub(pattern, replacement, probe)  # type: ignore[call-overload]
+        probe = re.sub(pattern, replacement, probe)
     dayfirst, yearfirst = reading == "day first" and not re.match(r"\D*0000", text), reading == "year first"
     with suppress(ValueError, OverflowError, TypeError):
         options = {"dayfirst": dayfirst, "yearfirst": yearfirst, "tzinfos": lambda _, offset: offset or 0}
@@ -66,11 +70,10 @@ def _roles(shape: bytes, reading: str) -> tuple[str, ...] | None:
         renamed = {"month": "quarter" if period[0] in "Qq" else "week"} if period else {}
         if "fraction" in roles and "second" not in roles:  # a stopwatch
             renamed = {"hour": "minute", "minute": "second"}
-        elif yearfirst and named and "year" not in roles:  # Dec-99
+        elif yearfirst and "year" not in roles and "hour" not in roles:  # Dec-99
             renamed = {"day": "year"}
-        lone_hour = "hour" in roles and "minute" not in roles and not re.search("(?i)[ap]m|0T0", text)
         too_wide = any(len(f[0]) == 3 and r not in ("hour", "fraction") for f, r in zip(fields, roles))
-        if all(roles) and not (lone_hour or too_wide) and (not period or len(roles) == 2):
+        if all(roles) and not too_wide and (not period or len(roles) == 2):
             return tuple(renamed.get(role, role) for role in roles)
     return None
 
@@ -152,7 +155,11 @@ class Dates:
             zip(FIELD.finditer(shape), roles or ()) for shape, roles in zip(self._shapes, self._meanings)
         )
         narrow = {role for pair in pairs for field, role in pair if len(field[0]) == 1}
-        narrow |= {"day", "month"} if narrow & {"day", "month"} else set()
+        narrow |= (
+            {"day", "month"}
+            if narrow & {"day", "month"} or re.search(rb"\d[snrt][tdh]", self._example)
+            else set()
+        )
         pattern, places = self._example, 6
         for field, role in reversed(list(zip(FIELD.finditer(pattern.translate(ZEROS)), self.roles))):
             width = 1 if role in narrow else len(field[0])

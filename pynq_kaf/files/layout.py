@@ -113,6 +113,9 @@ def _try_separator(lines: list[str], sample: list[int], separator: str) -> Layou
     if width < (1 if separator == NO_SEPARATOR else 2):
         return None
     strays = [c for row in rows for c in row if len(row) != width or cell_kind(c) in (Kind.TEXT, Kind.MIXED)]
+    strays += re.findall(
+        r"(?m)[-./]\d+ \d\d?$", "\n".join(c for row in rows for c in row)
+    )  # an hour, or a value
     rows = [row for row in numeric or rows if len(row) == width]
     layout = Layout(
         separator, rows, list(map(column_kind, zip(*rows))), len("".join(strays).replace(" ", ""))

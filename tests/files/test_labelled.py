@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pynq_kaf import datasets
-from pynq_kaf.files import read_labelled
+from pynq_kaf.files import read_features, read_labelled
 
 pytestmark = pytest.mark.board
 
@@ -111,3 +111,77 @@ def test_labels_too_long_for_float64_are_not_merged(saved):
     text = "a,class\n" + "".join(f"0.{i},{2**60 + i % 2}\n" for i in range(4))
     with pytest.raises(ValueError, match="too many digits"):
         read_labelled(saved(text))
+
+
+@pytest.mark.parametrize("name", ["label", "kind"])
+def test_an_empty_label_is_never_replaced(saved, name):
+    path = saved(f"wet,a,{name}\n" + "0,0.5,\n1,1.5,\n" * 3)
+    for label in (None, name):
+        with pytest.raises(ValueError, match=r"is empty|which column is the label"):
+            read_labelled(path, label)
+
+
+def test_quotes_and_old_encodings_leave_labels_apart(saved):
+    assert read_labelled(saved("'a','class'\n0.5,'cat'\n1.5,'dog'\n2.5,cat\n")).y.tolist() == WORDS[:3]
+    assert len(set(read_labelled(saved("0.5,Bär\n1.5,Bör\n2.5,Bär\n".encode("cp1252"))).y)) == 2
+
+
+def test_text_stays_text_and_gaps_stay_gaps(saved):
+    rows = [
+        f"Name {i}x,{['red', '?', 'Red', 'red'][i % 4]},{['1', '2', '3+'][i % 3]},may,{i / 8 or '?'},{i % 2}"
+        for i in range(24)
+    ]
+    table = read_labelled(saved("\n".join(["name,colour,doors,month,mass,class", *rows])))
+    assert table.feature_names == (*table.text_features, "mass") == ("colour", "doors", "month", "mass")
+    assert (
+        str(table.X[:3].tolist())
+        == "[['red', '1', 'may', nan], [nan, '2', 'may', 0.125], ['red', '3+', 'may', 0.25]]"
+    )
+
+
+def test_a_table_of_only_text_is_read(saved):
+    table = read_labelled(saved("class,cap,smell\n" + "p,x,foul\ne,b,none\n" * 3))
+    assert (table.X[:2].tolist(), table.y[:2].tolist()) == ([["x", "foul"], ["b", "none"]], ["p", "e"])
+
+
+def test_one_class_needs_no_label(saved):
+    table = read_labelled(saved("a,wet\n0.5,1\n1.5,0\n"), guess_label=False)
+    assert (table.X.tolist(), table.y) == ([[0.5, 1], [1.5, 0]], None)
+
+
+@pytest.mark.parametrize(
+    "text, y",
+    [
+        ("b,A\n2,0.5\n0,1.5\n", None),
+        ("id,pet,b,extra,a\n1,cat,2,x,0.5\n2,dog,0,z,1.5\n", ["cat", "dog"]),
+        ("a,b,pet\n0.5,2,\n1.5,0,?\n", None),
+        ("0.5,2\n1.5,0\n", None),
+    ],
+)
+def test_a_new_file_goes_by_the_models_names(saved, text, y):
+    table = read_features(saved(text), ["a", "b"], label_name="pet")
+    assert (table.X.tolist(), table.y if y is None else table.y.tolist()) == (X[:2], y)
+
+
+def test_a_new_file_keeps_the_models_kinds(saved):
+    assert read_features(saved("a,doors\n0.5,2\n"), ["doors", "a"], ["doors"]).X.tolist() == [["2", 0.5]]
+    with pytest.raises(ValueError, match="needs one column 'c'"):
+        read_features(saved("a,b\n0.5,2\n"), ["a", "c"])
+    with pytest.raises(ValueError, match=r"line 3: .* 'two'"):
+        read_features(saved("a,b\n0.5,2\n1.5,two\n"), ["a", "b"])
+
+
+def test_a_new_file_without_names_goes_by_position(saved):
+    model = {"features": ["column 3", "column 4"], "label_name": "column 2"}
+    table = read_features(saved("17,cat,0.5,2\n12,dog,1.5,0\n"), **model)
+    assert (table.X.tolist(), table.y.tolist()) == (X[:2], WORDS[:2])
+    assert read_features(saved("0.5,2\n1.5,0\n"), **model).X.tolist() == X[:2]
+    with pytest.raises(ValueError, match="3 columns for the model's 2"):
+        read_features(saved("17,0.5,2\n12,1.5,0\n"), **model)
+
+
+@pytest.mark.parametrize("features", [3, ["feature 1", "feature 2", "feature 3"]])
+def test_a_libsvm_file_is_padded(saved, features):
+    assert read_features(saved("1 1:0.5\n-1 2:4\n"), features).X.tolist() == [[0.5, 0, 0], [0, 4, 0]]
+    wider = read_features(saved("1 1:0.5 5:1\n"), features)
+    assert wider.X.tolist() == [[0.5, 0, 0]] and "feature 5" in wider.notes[0]

@@ -310,3 +310,22 @@ def test_numbers_on_a_lone_line_are_not_joined_across_a_blank(saved, line):
 
 def test_a_blank_on_a_lone_line_may_set_off_thousands(saved):
     assert_array_equal(read_series(saved("1 234; 2 345; 17")).values, [1234, 2345, 17])
+
+
+def test_an_old_encoding_spoils_only_its_own_letters(saved):
+    path = saved("time,Motor (°C)\n0,21.5\n1,22\n2,20.5\n".encode("cp1252"))
+    assert read_series(path).values.tolist() == read_series(path, "motor").values.tolist() == [21.5, 22, 20.5]
+
+
+@pytest.mark.parametrize(
+    "top, name",
+    [
+        ("Source,CH1,CH2\nSecond,Volt,Volt\n", "CH2"),
+        ("x-axis,1,2\nsecond,Volt,Volt\n", "column 3"),
+        ("X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,-6e-3,1e-6\n", "CH2"),
+        ("Time,U,I\ns,V,A\n", "I"),
+    ],
+)
+def test_an_oscilloscopes_units_are_not_its_names(saved, top, name):
+    series = read_series(saved(top + "".join(f"{i},{i % 3}.5,{i % 2}.25\n" for i in range(9))), name)
+    assert series.values[:3].tolist() == [0.25, 1.25, 0.25] and series.name != "Volt"
