@@ -2,7 +2,7 @@
 
 python -m benchmarks.filter_accuracy [--data FOLDER]
 
-The folder holds mg30.dat, co2-mm-mlo.csv and water-flow.csv. Without them, only generated series are used.
+The folder holds mg30.dat. Without it, a generated series is used.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import pynq_kaf
 from pynq_kaf.datasets import channel, lorenz, mackey_glass
 
 TRIALS = 1000
-REAL_SERIES = {"mg30.dat": None, "co2-mm-mlo.csv": 3, "water-flow.csv": None}
 
 
 def late_error(data: tuple[np.ndarray, ...], **options: Any) -> float:
@@ -54,21 +53,17 @@ def against_float64(series: np.ndarray) -> None:
         print(f"  {name:<14}", *ratios, sep="   ")
 
 
-def defaults(folder: Path) -> None:
+def defaults() -> None:
     print("\nWith no parameters: MSE after the warm-up, over that of repeating the last value")
     time, rng = np.arange(5000), np.random.default_rng(1)
-    sources: dict[str, tuple[Any, Any]] = {
-        name: (folder / name, column) for name, column in REAL_SERIES.items() if (folder / name).is_file()
-    }
     generated = {
         "random walk": rng.normal(size=5000).cumsum(),
         "seasonal with a trend": 0.02 * time + 3 * np.sin(time * np.pi / 6) + 0.3 * rng.normal(size=5000),
         "Lorenz": lorenz(5000, seed=1),
         "Mackey-Glass, tripled late": mackey_glass(5000, seed=1) * np.where(time > 3000, 3, 1),
     }
-    sources |= {name: (series, None) for name, series in generated.items()}
-    for name, (source, column) in sources.items():
-        cpu, core = (pynq_kaf.run(source, column=column, backend=backend) for backend in ("cpu", "emulator"))
+    for name, series in generated.items():
+        cpu, core = (pynq_kaf.run(series, backend=backend) for backend in ("cpu", "emulator"))
         naive, linear = cpu.baselines.values()
         errors = {"cpu": cpu.mse, "emulator": core.mse, "linear": linear}
         print(f"  {name:<28}", *(f"{label} {mse / naive:.3f}" for label, mse in errors.items()), sep="   ")
@@ -81,7 +76,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data")
     folder = parser.parse_args().data
     series = np.loadtxt(folder / "mg30.dat") if (folder / "mg30.dat").is_file() else mackey_glass(5000)
-    defaults(folder)
+    defaults()
     against_float64(series)
     print()
     against_the_paper(series)

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from pynq_kaf import KNLMS, DivergenceError, FilterCore
 from pynq_kaf.datasets import mackey_glass
-from pynq_kaf.filters.runner import RowFault
-from pynq_kaf.tuning.filter import cross_validate
+from pynq_kaf.signals.data import Data
+from pynq_kaf.tuning.filter_scores import cross_validate
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TAPS, ROWS = 7, 1000
@@ -34,11 +34,11 @@ def model(algorithm: str, d: int, **params: Any) -> KNLMS:
 
 def validate(series: np.ndarray, algorithm: str, d: int, params: dict[str, float]) -> tuple[float, float]:
     """Mean dictionary size and validation MSE, by the paper's procedure."""
-    running = model(algorithm, d, **params).fit(series[: TAPS + 1])._running()[1]
-    signal = series[: ROWS + TAPS]
     try:
-        mse, size = cross_validate(running.design, running.options, signal, signal, ROWS)
-    except RowFault:
+        mse, size = cross_validate(
+            model(algorithm, d, **params), Data(series[: ROWS + TAPS], None, None), ROWS
+        )
+    except DivergenceError:
         return math.nan, math.inf
     return size, mse
 

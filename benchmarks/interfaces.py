@@ -28,15 +28,13 @@ import pynq_kaf
 from pynq_kaf import KNLMS
 from pynq_kaf.cli.keywords import as_options
 from pynq_kaf.files import read_series
-from pynq_kaf.filters.engine import FloatSettings
 
 from . import filter_peers
-from .filter_speed import build_yardstick, check, embed
+from .filter_speed import amplifier_signals, build_yardstick, check, embed, forecast_rows, memory_polynomial
 from .svm_speed import classification, qp_peers, regression
 from .timing import best_time
 
 Call = Callable[[], Any]
-YARDSTICK = Path(__file__).resolve().parents[2] / "shared/examples/plain_knlms.c"
 SERIES = pynq_kaf.datasets.mackey_glass(1_000_000).astype(np.float32)
 KERNEL = {"taps": 8, "gamma": 1.25, "eta": 0.05, "mu0": 0.9, "max_size": 60, "preprocess": None}
 FILTERS: dict[str, dict[str, Any]] = {
@@ -58,11 +56,6 @@ class Case(NamedTuple):
     peers: dict[str, Call]
 
 
-def settings_of(model: KNLMS) -> FloatSettings:
-    running = model._running()[1]
-    return running.design.settings(running.options)
-
-
 def series_file(series: np.ndarray) -> str:
     np.save("series.npy", series)
     return "series.npy"
@@ -73,10 +66,10 @@ def filter_cases(name: str) -> Iterator[Case]:
     for count in (100, 100_000, 1_000_000):
         series = SERIES[:count].astype(np.float64 if name == "krls" else np.float32)
         result = pynq_kaf.run(series, algorithm=name, **options)
-        settings, (X, y) = settings_of(result.model), embed(series, 8)
+        settings, (X, y) = result.model.settings_, embed(series, 8)
         peers: dict[str, Call] = {"Numba": partial(filter_peers.learn, X, y, settings)}
-        if name == "knlms" and count > 100 and YARDSTICK.is_file():
-            peers["plain C"] = build_yardstick(YARDSTICK, ".", series, settings)
+        if name == "knlms" and count > 100:
+            peers["plain C"] = build_yardstick(".", forecast_rows(series, 8), settings)
         if name == "lms" and count <= 100_000:
             peers["padasip"] = lambda X=X, y=y: padasip.filters.FilterLMS(8, 0.01, w="zeros").run(y, X)[0]  # type: ignore[misc]
         for peer in peers.values():
@@ -93,17 +86,59 @@ def filter_cases(name: str) -> Iterator[Case]:
 def automatic_cases() -> Iterator[Case]:
     for count in (100, 100_000, 1_000_000):
         series = SERIES[:count]
-        learn = partial(lambda values: KNLMS().fit(values), series)
+        learn = partial(lambda values: KNLMS().learn(values), series)
         yield Case(f"{count:,}", learn, partial(pynq_kaf.run, series), f"run {series_file(series)}", {})
+
+
+def amplifier_cases(train: float | None) -> Iterator[Case]:
+    """The peer solves a memory polynomial of 20 taps and 5 orders, and predicts nothing."""
+    for count in (1000, 1_000_000):
+        x, y = amplifier_signals(count)
+        x.tofile("tx.cf32")
+        y.tofile("rx.cf32")
+        yield Case(
+            f"{count:,}",
+            partial(lambda x, y: (KNLMS().fit if train else KNLMS().learn)(x, y), x, y),
+            partial(pynq_kaf.run, x, y, train=train),
+            f"run tx.cf32 --target rx.cf32 --train {train} --output out.cf32",
+            {"polynomial": partial(memory_polynomial, x, y)},
+        )
+
+
+def equaliser_cases() -> Iterator[Case]:
+    def equalised(heard: np.ndarray, sent: np.ndarray) -> np.ndarray:
+        return KNLMS().fit(heard[:2000], sent[:2000]).equalise(heard[2000:], "qam16")
+
+    for count in (3000, 1_000_000):
+        heard, sent = (it.astype(np.complex64) for it in pynq_kaf.datasets.qam16_link(count))
+        (8000 * heard).view(np.float32).astype(np.int16).tofile("heard.cs16")
+        sent.tofile("sent.cf32")
+        yield Case(
+            f"{count:,}",
+            partial(equalised, heard, sent),
+            partial(pynq_kaf.run, heard, sent, train=2000, constellation="qam16"),
+            "run heard.cs16 --target sent.cf32 --train 2000 --constellation qam16",
+            {},
+        )
+
+
+def forecast_cases() -> Iterator[Case]:
+    model = KNLMS().fit(SERIES[:5000])
+    model.save("model.npz")
+    for steps in (10, 100_000):
+        command = f"predict model.npz {series_file(SERIES[:100])} --forecast {steps}"
+        yield Case(f"{steps:,}", partial(model.forecast, steps), None, command, {})
 
 
 def frozen_cases() -> Iterator[Case]:
     model = KNLMS(**KERNEL).fit(SERIES[:5000])
+    model.save("model.npz")
     fitted = model.dictionary_.T.astype(np.float32, order="C"), np.float32(model.weights_), np.float32(1.25)
     for count in (100, 100_000, 1_000_000):
         peer = partial(filter_peers.predict, embed(SERIES[:count], 8)[0], *fitted)
         check("predict", model.predict(SERIES[: count - 1]), peer(), 1e-3)
-        yield Case(f"{count:,}", partial(model.predict, SERIES[: count - 1]), None, None, {"Numba": peer})
+        command = f"predict model.npz {series_file(SERIES[:count])}"
+        yield Case(f"{count:,}", partial(model.predict, SERIES[: count - 1]), None, command, {"Numba": peer})
 
 
 def svm_cases(name: str) -> Iterator[Case]:
@@ -143,7 +178,7 @@ def tuning_cases() -> Iterator[Case]:
     options = {"taps": 8, "preprocess": None}
     for trials, count in ((20, 500), (1000, 5000), (1000, 50_000)):
         series = SERIES[:count]
-        settings = settings_of(KNLMS(**KERNEL).fit(series))
+        settings = KNLMS(**KERNEL).fit(series).settings_
         one = partial(filter_peers.learn, *embed(series, 8), settings)
         yield Case(
             f"{trials:,} x {count:,}",
@@ -188,7 +223,11 @@ def reading_cases() -> Iterator[Case]:
 FEATURES: dict[str, Callable[[], Iterator[Case]]] = {
     **{name: partial(filter_cases, name) for name in FILTERS},
     "no parameters": automatic_cases,
+    "complex": partial(amplifier_cases, None),
+    "complex, frozen": partial(amplifier_cases, 0.9),
+    "equaliser": equaliser_cases,
     "predict": frozen_cases,
+    "forecast": forecast_cases,
     **{name: partial(svm_cases, name) for name in ("svc", "svr")},
     "solve_qp": qp_cases,
     "tune": tuning_cases,

@@ -1,28 +1,36 @@
-"""The fixed costs of a filter on "cpu": importing, short calls, memory on a long series, and a search.
+"""The fixed costs of a filter: importing, short calls, the live loop, automatic choices, memory and a search.
 
-python -m benchmarks.overheads
+python -m benchmarks.overheads [PART ...]
+
+Times are the best CPU times of several alternating turns, on "cpu" unless a line says otherwise.
 """
 
-import os
+import argparse
 import subprocess
 import sys
-import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from functools import partial
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
 
 import pynq_kaf
+from pynq_kaf import KNLMS
 
+from .filter_speed import embed
+from .timing import best_cpu_times
+
+SERIES = pynq_kaf.datasets.mackey_glass(10_000)
 GIVEN: dict[str, Any] = {"taps": 7, "gamma": 1.48, "eta": 0.15, "mu0": 0.69, "preprocess": None}
 
 IMPORT = """
 import time, numpy
-start = time.perf_counter()
+start = time.process_time()
 import pynq_kaf
 {}
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 MEMORY = """
 import resource, numpy, pynq_kaf
@@ -38,8 +46,89 @@ def in_new_process(script: str) -> float:
     return float(subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE).stdout)
 
 
-def best(call: Callable[[], object], number: int) -> float:
-    return min(timeit.repeat(call, number=number, repeat=9)) / number
+def show(name: str, figure: str) -> None:
+    print(f"  {name:<58}{figure}", flush=True)
+
+
+def microseconds(calls: list[Callable[[], object]], number: int, turns: int = 7) -> list[float]:
+    def repeat(call: Callable[[], object]) -> None:
+        for _ in range(number):
+            call()
+
+    return [1e6 * each / number for each in best_cpu_times([partial(repeat, it) for it in calls], turns)]
+
+
+def starting() -> None:
+    first_call = f"pynq_kaf.run(numpy.sin(numpy.arange(100)), **{GIVEN})"
+    for name, statement in [("import, beyond NumPy's", ""), ("import and a first run()", first_call)]:
+        show(name, f"{1e3 * min(in_new_process(IMPORT.format(statement)) for _ in range(7)):.1f} ms")
+    show(
+        "run() on 100 samples",
+        f"{microseconds([partial(pynq_kaf.run, SERIES[:100], **GIVEN)], 100)[0]:.0f} us",
+    )
+
+
+def live_step(model: KNLMS, samples: Iterator[np.ndarray], forecasts: bool) -> None:
+    model.learn(next(samples))
+    if forecasts:
+        model.forecast(1)
+
+
+def live_loop() -> None:
+    for backend, (name, options) in product(("cpu", "emulator"), [("given", GIVEN), ("chosen", {})]):
+        models = [KNLMS(**options, backend=backend).partial_fit(SERIES[:5000]) for _ in range(2)]
+        steps = [partial(live_step, it, cycle(SERIES[5000:, None]), bool(i)) for i, it in enumerate(models)]
+        alone, both = microseconds([*steps], 200)
+        figure = f"{alone:.1f} us; {both:.1f} with forecast(1), {both / alone:.1f} times"
+        show(f"learn() on one sample, {backend}, parameters {name}", figure)
+        if not options:
+            step = partial(
+                live_step, KNLMS(backend=backend).partial_fit(SERIES[:2]), iter(SERIES[2:, None]), True
+            )
+            show("  both, on average through a warm-up", f"{microseconds([step], 520, 1)[0]:.0f} us")
+
+
+def matrix_row() -> None:
+    """The peer is the textbook update with a full dictionary, and no checks."""
+    (X, y), options = embed(SERIES, 7), GIVEN | {"taps": None}
+    model = KNLMS(**options).partial_fit(X, y)
+    centres, weights, rows = model.dictionary_, model.weights_, cycle(zip(X[:, None], y[:, None]))
+
+    def in_numpy() -> tuple[float, bool]:
+        row, target = next(rows)
+        k = np.exp(-1.48 * ((centres - row) ** 2).sum(1))
+        prediction = k @ weights
+        weights[:] += 0.15 * (target[0] - prediction) / (0.05 + k @ k) * k
+        return prediction, k.max() < 0.69
+
+    ours, theirs = microseconds([lambda: model.learn(*next(rows)), in_numpy], 1000)
+    show("learn() on one matrix row", f"{ours:.1f} us; the same update in NumPy {theirs:.1f}")
+
+
+def choosing() -> None:
+    show(
+        "run() on 10,000 samples, parameters chosen",
+        f"{best_cpu_times([partial(pynq_kaf.run, SERIES)], 3)[0]:.2f} s",
+    )
+    noise = np.random.default_rng(0).standard_normal(50_000_000, np.float32)
+    long = np.resize(pynq_kaf.datasets.mackey_glass(1_000_000).astype(np.float32), len(noise)) + 0.01 * noise
+    params = pynq_kaf.run(long[:100_000]).params
+    fixed = {
+        name: params[name]
+        for name in ("taps", "kernel_taps", "linear", "gamma", "eta", "max_size")
+        if name in params
+    }
+    textbook = fixed | {"mu0": 0.99, "preprocess": None}
+    calls = [partial(pynq_kaf.run, long, **options) for options in ({}, params, textbook)]
+    chosen, given, plain = best_cpu_times(calls, 2)
+    figure = f"{chosen:.2f} s; {chosen / given:.2f} of that with them given, {chosen / plain:.2f} of the textbook filter's"
+    show("run() on 50 M samples, parameters chosen", figure)
+
+
+def memory() -> None:
+    for name, options in [("given", GIVEN), ("chosen", {})]:
+        extra = in_new_process(MEMORY.format(f"**{options}"))
+        show(f"100 M samples, parameters {name}", f"{extra / 1e6:.0f} MB beyond the input and output")
 
 
 class Recorder(Executor):
@@ -55,37 +144,27 @@ class Recorder(Executor):
         return future
 
 
-def search_over_bare_runs(series: np.ndarray) -> tuple[float, float]:
+def search() -> None:
     """A bare run is `learn` on a new model with a trial's parameters, and nothing else."""
     options: dict[str, Any] = {"taps": 7, "preprocess": None}
-    pynq_kaf.tune(series, trials=1000, executor=(recorder := Recorder()), **options)
-    names = ("gamma", "eta", "mu0", "max_size")
-    trials = [
-        {"eps": it.eps, **{name: getattr(it.choice.design, name) for name in names}}
-        for it in recorder.candidates
+    series, recorder = SERIES[:5000], Recorder()
+    pynq_kaf.tune(series, trials=1000, executor=recorder, **options)
+    calls: list[Callable[[], object]] = [
+        lambda: pynq_kaf.tune(series, trials=1000, executor=Recorder(), **options),
+        lambda: [KNLMS(**options | trial).learn(series)[0] for trial in recorder.candidates],
     ]
-    bare = best(lambda: [pynq_kaf.KNLMS(**options, **trial).learn(series)[0] for trial in trials], 1)
-    return best(lambda: pynq_kaf.tune(series, trials=1000, **options), 1), bare / (os.cpu_count() or 1)
+    searched, bare = best_cpu_times(calls, 5)
+    show("1,000 trials on 5,000 samples", f"{1e3 * searched:.0f} ms, {searched / bare:.2f} of bare runs")
 
 
 def main() -> None:
-    def show(name: str, figure: str) -> None:
-        print(f"  {name:<42}{figure}", flush=True)
-
-    series = pynq_kaf.datasets.mackey_glass(5000)
-    print("Measured, best of 9")
-    first_call = f"pynq_kaf.run(numpy.sin(numpy.arange(100)), **{GIVEN})"
-    for name, statement in [("import, beyond NumPy's", ""), ("import and a first run()", first_call)]:
-        show(name, f"{1e3 * min(in_new_process(IMPORT.format(statement)) for _ in range(9)):.1f} ms")
-    show("run() on 100 samples", f"{1e6 * best(lambda: pynq_kaf.run(series[:100], **GIVEN), 100):.0f} us")
-    for name, options in [("given", GIVEN), ("chosen", {})]:
-        model, samples = pynq_kaf.KNLMS(**options).fit(series), iter(np.tile(series, 2)[:, None])
-        seconds = best(lambda: model.learn(next(samples)), 1000)  # noqa: B023
-        show(f"learn() on one sample, parameters {name}", f"{1e6 * seconds:.1f} us")
-        extra = in_new_process(MEMORY.format(f"**{options}"))
-        show(f"100 M samples, parameters {name}", f"{extra / 1e6:.0f} MB beyond the input and output")
-    search, bare = search_over_bare_runs(series)
-    show("1,000 trials on 5,000 samples", f"{1e3 * search:.0f} ms, {search / bare:.2f} of bare runs / cores")
+    parts = {part.__name__: part for part in (starting, live_loop, matrix_row, choosing, memory, search)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (default: all)")
+    for name in parser.parse_args().parts or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

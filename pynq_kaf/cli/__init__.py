@@ -15,6 +15,7 @@ from ..errors import BackendError, DivergenceError, HardwareError
 # Each subcommand and its line in `pynq-kaf --help`. Only the one in use is imported.
 COMMANDS = {
     "run": "forecast the series in a file, or classify its rows",
+    "predict": "apply a saved filter or SVM to a new file",
     "demo": "learn a chaotic series on the board or a simulated one, and plot it",
     "tune": "search for the best parameters for the data in a file",
     "bench": "measure throughput, latency and power on every back end here",

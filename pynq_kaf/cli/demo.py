@@ -39,6 +39,7 @@ def main(args: Namespace) -> int:
     backend = args.backend or ("fpga" if detect() else "sim")
     series = mackey_glass(SAMPLES)
     try:
+        run(series[:100], **FILTER, backend=backend, core=args.core)  # compiles or loads the core, untimed
         result = run(series, **FILTER, backend=backend, core=args.core)
     except BackendError as error:
         raise BackendError(

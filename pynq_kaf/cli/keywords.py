@@ -3,7 +3,7 @@
 import re
 import shlex
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,10 @@ def columns(text: str) -> list[str]:
     return [name for name in text.split(",") if name.strip()]
 
 
+def positions(text: str) -> Any:
+    return value(text + ",")
+
+
 # For each group of options: the keyword, its parser, its value's name in the help, and the help.
 GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
     "what to run": [
@@ -30,12 +34,24 @@ GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
             "algorithm",
             value,
             "NAME",
-            "knlms, dknlms, mdknlms, dknlms-dg, dknlms-ct, lms, nlms, krls, svc or svr "
+            "knlms, dknlms, mdknlms, dknlms-dg, dknlms-ct, lms, nlms, krls, krls-t, svc, svr or one-class "
             "(default: the most accurate filter that the back end runs at full rate)",
         ),
         ("backend", value, "NAME", "auto (the default), cpu, emulator, sim or fpga"),
         ("core", value, "BOARD", "whose shipped core the last three use, such as pynq-z1 or kv260"),
         ("preprocess", value, "MODE", "auto (the default), or none for the textbook algorithm"),
+    ],
+    "other files, and what to do after learning": [
+        ("target", str, "FILE", "a filter's targets; the first file then holds its inputs"),
+        (
+            "train",
+            value,
+            "N",
+            "a filter learns from this many rows, or this share, and is scored on the rest",
+        ),
+        ("test", str, "FILE", "learn from all of the first file, and score on this one"),
+        ("constellation", value, "NAME", "go on from decisions: bpsk, pam4, pam8, qpsk, qam16 or qam64"),
+        ("forecast", value, "N", "continue the series N steps past its end; --output gives them their dates"),
     ],
     "the file's columns, by name or by position from 1": [
         ("column", str, "COLUMN", "the series for a filter to predict"),
@@ -50,17 +66,25 @@ GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
         ("degree", value, "N", "the power of poly"),
         ("coef0", value, "X", "the constant in poly"),
     ],
-    "filters (taps, lag, gamma, eta and mu0 are chosen from the warm-up if left out)": [
+    "filters (the row, the kernel and the step are chosen from the data if left out)": [
         ("taps", value, "N", "samples of each channel in a row"),
+        ("kernel_taps", positions, "I,J", "the positions in the row that the kernel sees; 0 is the newest"),
+        ("linear", value, "BOOL", "whether the filter has a linear weight for each tap"),
         ("horizon", value, "N", "how many samples ahead to predict (default: 1)"),
-        ("lag", value, "N", "estimate the column from --inputs alone, N samples behind the newest input"),
+        ("lag", value, "N", "estimate the column from the inputs alone, N samples behind the newest"),
         ("eta", value, "X", "the step size"),
         ("eps", value, "X", "the regulariser of the step's normalisation"),
         ("mu0", value, "X", "a row enters the dictionary when all its kernel values are below this"),
         ("max_size", value, "N", "the dictionary's limit"),
         ("delay", value, "D[,D]", "one delay for dknlms; dictionary,weights for the other delayed variants"),
         ("terms", value, "TERMS", "for dknlms-ct: exact, coarse, or a list such as 1,2,3 or [1]"),
-        ("nu", value, "X", "the admission threshold of krls"),
+        (
+            "nu",
+            value,
+            "X",
+            "the admission threshold of krls, the noise of krls-t, or one-class's outlier share",
+        ),
+        ("forgetting", value, "X", "how much krls-t keeps from one row to the next (default: 1)"),
         ("warmup", value, "N", "rows that guide the choices and are not scored (default: up to 500)"),
         ("dtype", value, "TYPE", "the arithmetic of cpu: float32 or float64"),
     ],
@@ -82,10 +106,10 @@ KEYWORDS = [keyword for group in GROUPS.values() for keyword, *_ in group]
 SVM_KEYWORDS = {"label", "ignore", *(keyword for keyword, *_ in GROUPS["SVMs"])}
 
 
-def add_keyword_options(parser: ArgumentParser) -> None:
+def add_keyword_options(parser: ArgumentParser, wanted: Collection[str]) -> None:
     for title, options in GROUPS.items():
         group = parser.add_argument_group(title)
-        for keyword, convert, metavar, text in options:
+        for keyword, convert, metavar, text in (option for option in options if option[0] in wanted):
             action = "extend" if convert is columns else "store"
             group.add_argument(
                 flag(keyword), action=action, type=convert, default=SUPPRESS, metavar=metavar, help=text
@@ -106,6 +130,10 @@ def as_options(keywords: dict[str, Any]) -> str:
             text = ",".join(map(str, item)) + "," * (keyword == "terms" and len(item) == 1)
         words.append(flag(keyword) + ("=" if text.startswith("-") else " ") + shlex.quote(text))
     return " ".join(words)
+
+
+def run_command(file: str, keywords: dict[str, Any]) -> str:
+    return f"With these parameters: pynq-kaf run {shlex.quote(file)} {as_options(keywords)}"
 
 
 @contextmanager

@@ -7,10 +7,9 @@ A parameter that is given stays fixed. On a core, the search keeps to that core'
 """
 
 import json
-import shlex
 from argparse import ArgumentParser, Namespace
 
-from .keywords import KEYWORDS, add_keyword_options, as_options, errors_in_options, given_keywords
+from .keywords import KEYWORDS, add_keyword_options, errors_in_options, given_keywords, run_command
 from .outputs import check_outputs
 
 
@@ -21,23 +20,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--trials", type=int, metavar="N", help="default: 500 for a filter and 40 for an SVM")
     group.add_argument(
         "--scoring",
-        choices=["auto", "paper"],
+        choices=["auto", "paper", "balanced_accuracy"],
         default="auto",
-        help="auto: a filter's a-priori error in time order, or 5 folds for an SVM; paper: 10 folds",
+        help="auto: a filter's a-priori error, or with --train its frozen error, or 5 folds for an SVM; "
+        "paper: 10 folds; balanced_accuracy: the mean of an SVM's recalls",
     )
     group.add_argument("--json", action="store_true", help="print the result as JSON")
     group.add_argument("--save", metavar="MODEL", help="save the best model, for pynq_kaf.load()")
-    add_keyword_options(parser)
+    add_keyword_options(parser, set(KEYWORDS) - {"test", "forecast"})
 
 
 def main(args: Namespace) -> int:
     from ..result import json_value
     from ..tuning import tune
 
-    check_outputs({"--save": args.save}, args.file)
     keywords = given_keywords(args)
+    check_outputs({"--save": args.save}, args.file, keywords.get("target"))
     with errors_in_options():
-        model = tune(args.file, trials=args.trials, scoring=args.scoring, **keywords)
+        options = keywords | {"trials": args.trials, "scoring": args.scoring}
+        model = tune(args.file, options.pop("target", None), **options)
     if args.save:
         model.save(args.save)
     search = model.search_
@@ -45,9 +46,11 @@ def main(args: Namespace) -> int:
         print(json.dumps(json_value(search._asdict())))
         return 0
     print(f"Best of {search.trials} trials ({search.discarded} failed): {search.measure} {search.score:.4g}")
+    for reason, count in search.failures.items():
+        print(f"  {count} {reason}")
     best = keywords | {name: item for name, item in search.params.items() if name in KEYWORDS}
     best.pop("seed", None)
-    print(f"With these parameters: pynq-kaf run {shlex.quote(args.file)} {as_options(best)}")
+    print(run_command(args.file, best))
     if args.save:
         print(f"Saved the model as {args.save}")
     return 0

@@ -1,56 +1,115 @@
-"""A filter's predictions and its learning curve."""
+"""A filter's plots: its last predictions, or constellations or spectra, and then its learning curve."""
 
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..result import plot_text
-from .result import NAIVE, FilterResult
+from ..signals.scores import points, span
 
-SHOWN = 200  # samples in the upper plot
-BINS = 60
-MOST_PER_BIN = 1 << 16
+SHOWN, SYMBOLS, SEGMENT = 200, 4000, 256  # samples in a trace, in a constellation and in a spectrum's segment
 
 
-def draw(result: FilterResult, figure: Figure) -> None:
-    upper, lower = figure.subplots(2)
+@rc_context({"date.converter": "concise", "axes.grid": True, "grid.alpha": 0.3, "axes.titlelocation": "left"})
+def draw(result: Any, figure: Figure) -> None:
+    """`result` is a `FilterResult`."""
     figure.suptitle(plot_text(f"{result.title} (back end: {result.backend})"), wrap=True)
-    count = len(result.predictions)
-    last = slice(max(result.warmup, count - SHOWN), count)
-    samples = result.first + np.arange(last.start, last.stop)
-    joined = result.forecasts
-    upper.plot(
-        samples, result.targets[last], "-" if joined else "o", color="0.55", lw=2.5, ms=5, label="actual"
-    )
-    upper.plot(
-        samples, result.predictions[last], "-" if joined else ".", color="C0", lw=1.2, label="predicted"
-    )
-    upper.set(xlabel="sample", ylabel=plot_text(result.name))
-    upper.set_title(f"The last {len(samples)} predictions", loc="left")
-
-    edges = np.unique(
-        np.linspace(result.warmup, count, min(BINS, (count - result.warmup) // 10 + 1) + 1).astype(np.int64)
-    )
-    bins = [slice(low, min(high, low + MOST_PER_BIN)) for low, high in pairwise(edges)]
-    middles = result.first + (edges[1:] + edges[:-1]) / 2
-    curves = np.array(
-        [[_mse(result.targets[b], guess) for guess in (result.naive(b), result.predictions[b])] for b in bins]
-    )
-    lower.plot(middles, curves[:, 0], ".-", color="C1", label=NAIVE)
-    lower.plot(middles, curves[:, 1], ".-", color="C0", label="this filter")
-    if result.warmup:
-        lower.axvspan(result.first, result.first + result.warmup, color="0.92", label="warm-up")
-    scale = "log" if (curves > 0).any() else "linear"
-    lower.set(xlabel="sample", ylabel="mean squared error", yscale=scale)
-    lower.set_title("Learning curve", loc="left")
-    for axes in (upper, lower):
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=3, frameon=False, borderaxespad=0)
-        axes.grid(alpha=0.3)
+    grid, radio = figure.add_gridspec(2, 2), np.iscomplexobj(result.predictions)
+    if result.constellation:
+        _constellations(result, figure.add_subplot(grid[0, 0]), figure.add_subplot(grid[0, 1]))
+    elif radio and len(result.scored) >= SEGMENT:
+        _spectra(result, figure.add_subplot(grid[0, :]))
+    else:
+        _trace(result, figure.add_subplot(grid[0, :]))
+    if result.curve[1][..., 1].any():
+        _learning_curve(result, figure.add_subplot(grid[1, :]))
+    for axes in figure.axes:
+        if axes.get_legend_handles_labels()[1]:
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=4, frameon=False, borderaxespad=0)
 
 
-def _mse(targets: np.ndarray, predictions: np.ndarray) -> float:
-    with np.errstate(invalid="ignore", over="ignore"):
-        squares = np.subtract(targets, predictions, dtype=np.float64) ** 2
-    squares = squares[np.isfinite(squares)]
-    return float(squares.mean()) if len(squares) else np.nan
+def _trace(result: Any, axes: Axes) -> None:
+    (stretches, kept), stop = result.kept, result.scored.stop
+    start = max(result.first + result.warmup, stop - SHOWN)
+    dropped = stretches[-1].stop - len(kept.x)
+    actual, predicted = (
+        span(kept.target, start - dropped, stop - dropped),
+        result.predictions[start - result.first :],
+    )
+    future = () if result.future is None else result.future
+    places, label = result.data.axis(np.arange(start, stop), len(future))
+    joined = result.data.y is None or result.data.series is not None
+    for values, where, style in (
+        (
+            actual,
+            slice(len(actual)),
+            {"color": "0.55", "lw": 2.5, "marker": "" if joined else "o", "label": "actual"},
+        ),
+        (
+            predicted,
+            slice(len(actual)),
+            {"color": "C0", "marker": "" if joined else ".", "label": "predicted"},
+        ),
+        (
+            future,
+            slice(len(actual), None),
+            {"color": "C3", "marker": "." * (len(future) < 30), "label": "forecast"},
+        ),
+    ):
+        if len(values):
+            for other in axes.plot(places[where], np.real(values), ls="-" * joined, ms=5, **style)[1:]:
+                other.set_label("")
+    name = plot_text(result.name) + ", real part" * np.iscomplexobj(predicted)
+    axes.set(xlabel=plot_text(label), ylabel=name, title=f"The last {len(actual)} predictions")
+
+
+def _constellations(result: Any, before: Axes, after: Axes) -> None:
+    heard = result.kept[1].x[-SYMBOLS:]
+    heard = heard.reshape(len(heard), -1)[:, 0] if heard.shape[1:] != result.predictions.shape[1:] else heard
+    soft = result.predictions[-max(1, min(SYMBOLS, len(result.scored))) :]
+    for axes, values, title in ((before, points(heard), "Heard"), (after, points(soft), "Equalised")):
+        if np.iscomplexobj(values):
+            axes.plot(values.real, values.imag, ".", ms=1.5, alpha=0.6, rasterized=True)
+            axes.set(xlabel="I", ylabel="Q")
+            axes.set_aspect("equal", "datalim")
+        else:
+            axes.hist(values[np.isfinite(values)], 120)
+            axes.set(xlabel="level", ylabel="symbols")
+        axes.set_title(f"{title}: the last {len(values):,}")
+
+
+def _spectra(result: Any, axes: Axes) -> None:
+    """By Welch's method, over the segments that have no gap."""
+    targets, ours, linear = result.compared
+    rate, peak = result.origin and result.origin.rate, 0.0
+    frequencies = np.fft.fftshift(np.fft.fftfreq(SEGMENT, 1 / (rate or 1)))
+    curves = {"0.55": ("target", targets + 0 * ours), "C1": ("linear filter's error", targets - linear)}
+    for colour, (label, values) in (curves | {"C0": ("error", targets - ours)}).items():
+        values = ours if label == "target" and np.isnan(values).all() else values
+        label = "prediction" if values is ours else label
+        segments = np.lib.stride_tricks.sliding_window_view(values, SEGMENT)[:: SEGMENT // 2]
+        segments = segments[np.isfinite(segments).all(1)]
+        if len(segments):
+            power = np.fft.fftshift(np.mean(abs(np.fft.fft(segments * np.blackman(SEGMENT))) ** 2, axis=0))
+            peak = peak or power.max() or 1.0
+            axes.plot(frequencies, 10 * np.log10(power / peak + 1e-20), color=colour, label=label)
+    axes.set(xlabel="Hz" if rate else "cycles a sample", ylabel="dB from the peak", title="Spectra")
+
+
+def _learning_curve(result: Any, axes: Axes) -> None:
+    edges, sums = result.curve
+    errors = sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.nan)
+    middles, label = result.data.axis((edges[1:] + edges[:-1]) // 2)
+    if not result.constellation:
+        axes.plot(middles, errors[:, 1], ".-", color="C1", label="repeat-last-value")
+    axes.plot(middles, errors[:, 0], ".-", color="C0", label="this filter")
+    if result.scored.start > result.first:
+        unscored = result.data.axis(np.array([result.first, result.scored.start - 1]))[0]
+        axes.axvspan(*unscored, color="0.92", label="training" if result.train else "warm-up")
+    if result.lost_lock_at is not None:
+        axes.axvline(result.data.axis(np.array([result.lost_lock_at]))[0][0], color="C3", label="lock lost")
+    scale = "log" if (errors[:, :2] > 0).any() else "linear"
+    axes.set(xlabel=plot_text(label), ylabel="mean squared error", yscale=scale, title="Learning curve")

@@ -1,112 +1,89 @@
 """What `run()` returns for a filter."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import DivergenceError, RangeError
 from ..result import Result
-from .course import earlier
+from ..signals.data import Data
+from ..signals import baseline, scores
 from .estimator import KNLMS
-from .inputs import Samples, target_signal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ..files import Series
-
-COPIED_VALUES = 1 << 16
-CHUNK = 1 << 18
+BINS = 40  # of the learning curve
 NAIVE, LINEAR = "repeat-last-value", "linear filter"
+HISTORY = ("first", "warmup", "size", "capacity", "replacements", "solves", "saturated")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class FilterResult(Result):
-    """`predictions[i]` is for sample `first + i`, and is NaN where the row had a gap."""
+    """`predictions[i]` is for sample `first + i`, and is NaN where the row had a gap.
+
+    A short input is copied, and scored on demand. A long one is scored at once, and stretches of it are kept
+    for the linear baseline and the plots. So no figure depends on what becomes of the input.
+    """
 
     first: int
     warmup: int  # rows at the start that had a naive prediction, and stay out of the scores
-    skipped: int
+    train: int | None  # samples whose targets the model saw, if not all. They stay out of the scores
+    constellation: str | None
     params: dict[str, Any]  # keywords for run(), the chosen ones included
     size: int  # of the dictionary
     replacements: int
+    solves: int  # by least squares, on the host
+    saturated: int
     notes: list[str]
-    samples: Samples
-    probe: bytes  # of samples that are still the caller's own
-    series: "Series | None"
+    future: np.ndarray | None = None
     accuracy: None = None
+    data: Data
+    kept: tuple[list[slice], Data]
+    capacity: int | None
+    level_unit: float
+    earliest: int | None  # the lag that the user gave, which binds the baseline too
 
     @classmethod
     def of(
         cls,
         model: KNLMS,
-        samples: Samples,
+        data: Data,
         predictions: np.ndarray,
-        series: "Series | None",
         seconds: float,
+        history: Any,
+        train: Any,
+        constellation: Any,
     ) -> "FilterResult":
-        stream, running = model._running()
-        course, state, params = stream.course, running.runner.state(), model.params_
-        x, y, form = samples
-        if x.size <= COPIED_VALUES:  # the figures are worked out later, when the caller may have reused them
-            samples = Samples(x := x.copy(), y := None if y is None else y.copy(), form)
-        skipped = 0
-        if course.gaps:
-            skipped = sum(int(np.isnan(predictions[part]).sum()) for part in _chunks(0, len(predictions)))
-            if skipped == len(predictions):
-                raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
-        notes = [*(series.notes if series else ()), *running.notes()]
-        if course.filter is None:
-            notes.append(
-                "the signal was flat until too late for a warm-up, so each prediction is the last value"
-            )
-        elif course.chosen_at and course.chosen_at[0] > course.first + course.warmup:
-            notes.append(
-                f"the signal started flat, so the filter took over at sample {course.chosen_at[0]:,}"
-            )
-        if course.cautious:
-            notes.append("in the warm-up, nothing was clearly better than repeating the last value")
-        if course.choices > 1:
-            notes.append(
-                f"the signal changed: the parameters shown were chosen at sample {course.chosen_at[-1]:,}"
-            )
-        elif course.warmup:
-            params["warmup"] = max(1, course.first + course.warmup - running.layout.first)
-        return cls(
+        stretches, excerpt = data.excerpt(train)
+        data = data if len(stretches) > 1 else excerpt
+        given = {"warmup": model.warmup, "train": train, "constellation": constellation}
+        result = cls(
             model=model,
-            backend=stream.options.backend,
+            backend=model.backend_,
             seconds=seconds,
             predictions=predictions,
-            targets=target_signal(x, y)[course.first :][: len(predictions)],
-            cycles=course.cycles,
-            first=course.first,
-            warmup=course.warmup,
-            skipped=skipped,
-            params=params,
-            size=len(state.centres),
-            replacements=state.replacements,
-            notes=notes,
-            samples=samples,
-            probe=_probe(samples),
-            series=series,
+            targets=data.target[history.first : history.first + len(predictions)],
+            cycles=model.cycles_,
+            origin=data.origin,
+            train=train,
+            constellation=constellation,
+            params={name: value for name, value in given.items() if value} | model.params_,
+            notes=[*(data.series.notes if data.series else ()), *history.notes],
+            data=data,
+            kept=(stretches, excerpt),
+            level_unit=model.settings_.level_unit if constellation else 1.0,
+            earliest=model.lag,
+            **{name: getattr(history, name) for name in HISTORY},
         )
-
-    @property
-    def forecasts(self) -> bool:
-        return self.samples.y is None
-
-    @property
-    def signal(self) -> np.ndarray:
-        """Every sample of the target."""
-        if _probe(self.samples) != self.probe:
-            raise ValueError(
-                "the input has changed since run(), and a result does not copy a long one; run again"
-            )
-        return target_signal(self.samples.x, self.samples.y)
+        if np.isnan(predictions[-1]).any() and result.skipped == len(predictions):
+            raise ValueError("every row has a gap (NaN or infinity); fill the gaps, or use fewer taps")
+        if len(stretches) > 1:
+            _ = result.curve, result.symbols
+        return result
 
     @property
     def horizon(self) -> int:
@@ -114,94 +91,181 @@ class FilterResult(Result):
 
     @property
     def name(self) -> str:
-        return self.series.name if self.series else "series" if self.forecasts else "target"
+        return self.data.series.name if self.data.series else "series" if self.data.y is None else "target"
 
     @property
     def title(self) -> str:
-        algorithm, subject = (
-            self.params["algorithm"].upper(),
-            repr(self.name) if self.series else f"the {self.name}",
-        )
-        if not self.forecasts:
+        algorithm = self.params["algorithm"].upper()
+        subject = repr(self.name) if self.data.series else f"the {self.name}"
+        if self.constellation:
+            return f"{algorithm} equaliser for {self.constellation}"
+        if self.data.y is not None:
             return f"{algorithm} estimate of {subject}"
         return f"{algorithm} forecast of {subject}, {self.horizon} step{'s' * (self.horizon > 1)} ahead"
 
+    @property
+    def scored(self) -> range:
+        """The samples that the scores cover."""
+        stop = self.first + len(self.predictions)
+        return range(min(stop, max(self.first + self.warmup, self.train or 0)), stop)
+
     @cached_property
+    def skipped(self) -> int:
+        rows = self.predictions.reshape(len(self.predictions), -1)[:, 0]
+        return sum(int(np.isnan(rows[low:high]).sum()) for low, high in scores.pieces(0, len(rows)))
+
+    @cached_property
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The edges of the learning curve's bins, in samples, and their `scores.tally`."""
+        ends = sorted({self.first + self.warmup, self.scored.start, self.scored.stop})
+        width = max(10, (ends[-1] - ends[0]) / BINS)
+        parts = [np.linspace(low, high, math.ceil((high - low) / width) + 1) for low, high in pairwise(ends)]
+        edges = np.unique(np.concatenate([ends, *parts]).astype(np.int64))
+        return edges, scores.tally(
+            self.data.target, self.predictions, self.first, edges.tolist(), self.horizon
+        )
+
+    def _mean(self, column: int) -> float:
+        edges, sums = self.curve
+        total, count = sums[edges[:-1] >= self.scored.start, column].sum(0)
+        return float(total / count) if count else math.nan
+
+    @property
     def mse(self) -> float:
-        """The mean squared a-priori error, over the rows after the warm-up that had no gap."""
-        return self._mse_of((part, self.predictions[part]) for part in self._scored())
+        """Over the scored rows that had no gap. A complex error counts as its squared magnitude."""
+        return self._mean(0)
+
+    @property
+    def nmse_db(self) -> float:
+        """The error's power over the target's."""
+        return self._decibels(self.mse)
+
+    @np.errstate(all="ignore")
+    def _decibels(self, mse: float) -> float:
+        return float(10 * np.log10(np.divide(mse, self._mean(2))))
+
+    @cached_property
+    def symbols(self) -> scores.SymbolScores:
+        if not self.constellation:
+            return scores.SymbolScores(None, None, None, True)
+        soft = self.predictions[self.scored.start - self.first :]
+        return scores.symbol_scores(
+            self.data.target, soft, self.scored.start, self.constellation, self.level_unit
+        )
+
+    symbol_error_rate = property(lambda self: self.symbols.error_rate)
+    evm = property(lambda self: self.symbols.evm)
+    lost_lock_at = property(lambda self: self.symbols.lost_lock_at)
+
+    @cached_property
+    def compared(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The kept samples' targets, our scored predictions of them, and the linear filter's."""
+        (stretches, kept), start = self.kept, self.scored.start
+        ours = np.concatenate(
+            [scores.span(self.predictions, it.start - self.first, it.stop - self.first) for it in stretches]
+        )
+        samples = np.concatenate([np.arange(it.start, it.stop) for it in stretches])
+        ours[samples < start] = np.nan
+        targets = scores.span(kept.target, 0, len(samples))
+        x = np.hstack([baseline.columns(it) for it in (kept.x, kept.inputs) if it is not None])
+        x[1:][np.diff(samples) > 1] = np.nan
+        y, before = baseline.columns(targets), int(np.searchsorted(samples, start))
+        if kept.y is None:
+            ages = np.arange(32) + self.horizon
+        elif kept.x.ndim == 2 and (self.params["taps"], self.params["lag"]) == (1, 0):
+            ages = np.zeros(1, int)
+        else:
+            known = slice(before if self.train else None)
+            ages = baseline.likely_ages(x[known], y[known], -32 if self.earliest is None else -self.earliest)
+        if self.train == 0:  # nothing here to fit it to
+            before = len(samples)
+        linear = baseline.linear_predictions(x, y, ages, before, self.train is not None, self.horizon)
+        linear = (linear.view(complex) if np.iscomplexobj(ours) else linear).reshape(ours.shape)
+        return targets, ours, np.where(np.isnan(ours), np.nan, linear)
 
     @cached_property
     def baselines(self) -> dict[str, float]:
-        naive = self._mse_of((part, self.naive(part)) for part in self._scored())
-        try:
-            return {NAIVE: naive, LINEAR: self._mse_of(self._linear())}
-        except (DivergenceError, RangeError):
-            return {NAIVE: naive, LINEAR: math.nan}
+        targets, _, linear = self.compared
+        return {NAIVE: self._mean(1), LINEAR: scores.mse(targets, linear)}
 
-    def naive(self, rows: slice) -> np.ndarray:
-        """The repeat-last-value predictions for these rows."""
-        return earlier(self.signal, self.first + rows.start, self.first + rows.stop, self.horizon)
-
-    def _scored(self) -> Iterator[slice]:
-        return _chunks(self.warmup, min(len(self.predictions), len(self.signal)))
-
-    def _linear(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Predictions from NLMS with the same taps, and its own automatic preprocessing and step size."""
-        shape = {name: self.params[name] for name in ("taps", "lag", "horizon") if name in self.params}
-        linear = KNLMS("nlms", **shape, backend="cpu", dtype="float64")
-        first = linear._new_stream(self.samples).course.first
-        warmup = self.first + self.warmup - first if self.warmup else min(500, len(self.predictions) // 20)
-        linear.set_params(warmup=max(1, warmup))
-        row = first - self.first
-        for part in _chunks(0, len(self.signal)):
-            predictions = linear._learn(self.samples.part(part), skip_gaps=True)
-            start, stop = max(row, self.warmup), min(row + len(predictions), len(self.predictions))
-            if start < stop:
-                yield slice(start, stop), predictions[start - row : stop - row]
-            row += len(predictions)
-
-    def _mse_of(self, pieces: Iterator[tuple[slice, np.ndarray]]) -> float:
-        total, count = 0.0, 0
-        for rows, predictions in pieces:
-            with np.errstate(invalid="ignore", over="ignore"):
-                errors = np.subtract(self.targets[rows], predictions, dtype=np.float64)
-                if self.skipped:
-                    errors = errors[np.isfinite(errors) & ~np.isnan(self.predictions[rows])]
-                total, count = total + float(np.einsum("i,i", errors, errors)), count + len(errors)
-        return total / count if count else math.nan
+    @cached_property
+    def linear_symbol_error_rate(self) -> float | None:
+        """That of least squares on the preamble, helped by ideal recovery of the carrier."""
+        if self.symbol_error_rate is None or self.constellation is None:
+            return None
+        sent, _, soft = self.compared
+        return scores.symbol_scores(
+            sent, scores.realigned(soft, sent), 0, self.constellation, self.level_unit
+        ).error_rate
 
     def _report(self) -> list[tuple[str, str]]:
         rows = f"{len(self.predictions):,}"
-        rows += f", of which {self.warmup:,} warm up and are not scored" * (self.warmup > 0)
-        rows += f"; {self.skipped:,} skipped for gaps" * (self.skipped > 0)
-        errors = [f"{self.mse:<10.4g}this filter"]
-        for name, mse in self.baselines.items():
-            verdict = "which did better" if mse < self.mse else "the same"
-            if self.mse < mse:
-                verdict = f"so this filter has {self.mse / mse:.2g} of its error"
-            errors.append(f"{mse:<10.4g}{name}" + f", {verdict}" * math.isfinite(mse + self.mse))
-        lines = [("rows", rows), ("MSE", "\n".join(errors))]
-        if self.params["algorithm"] not in ("lms", "nlms"):
-            limit = self.params.get("max_size")
-            use = f"{self.size} of {limit} entries" if limit else f"{self.size} entries"
+        if self.train:
+            rows += f"; trained on {self.train:,} samples, and scored on the last {len(self.scored):,}"
+            rows += ", learning from its decisions" if self.constellation else ", frozen"
+        elif self.warmup:
+            rows += f", of which {self.warmup:,} warm up and are not scored"
+        lines = [("rows", rows + f"; {self.skipped:,} skipped for gaps" * (self.skipped > 0))]
+        lines += self._symbol_lines() if self.constellation else self._error_lines()
+        if self.future is not None:
+            ends = f"{np.array2string(self.future, precision=5, threshold=6, max_line_width=200)}"
+            lines.append(("forecast", f"{len(self.future):,} steps past the end: {ends}"))
+        if self.size:
+            use = f"{self.size} of {self.capacity} entries" if self.capacity else f"{self.size} entries"
             lines.append(("dictionary", use + f", {self.replacements:,} replaced" * (self.replacements > 0)))
+        if self.solves:
+            lines.append(("solves", f"{self.solves:,} by least squares, on the host"))
+        if self.saturated:
+            lines.append(("saturated", f"{self.saturated:,} samples were clipped to the core's range"))
         lines.append(("parameters", ", ".join(f"{name}={value!r}" for name, value in self.params.items())))
-        lines.append(("speed", self._speed()))
-        return lines + [("note", note) for note in self.notes]
-
-    def _speed(self) -> str:
-        rows = len(self.predictions)
-        clock = "of simulation" if self.backend == "sim" else "measured"
-        text = f"{rows / self.seconds:,.0f} samples/s {clock}, {self.seconds:.3g} s in all"
+        speed = f"{len(self.predictions) / self.seconds:,.0f} samples/s measured, {self.seconds:.3g} s in all"
+        if self.backend == "sim":
+            speed = f"{self.seconds:.3g} s to simulate, with any compiling"
         if self.cycles is not None:
-            text += f"\n{self.cycles:,} cycles {self._cycles_label}, "
-            text += f"{self.cycles / rows:.3g} a sample with the state moves"
-        return text
+            speed += f"\n{self.cycles:,} cycles {self._cycles_label}, "
+            speed += f"{self.cycles / len(self.predictions):.3g} a sample with the state moves"
+        return [*lines, ("speed", speed), *(("note", note) for note in self.notes)]
+
+    def _error_lines(self) -> list[tuple[str, str]]:
+        if math.isnan(self.mse):
+            return [("MSE", "not known, since there are no targets to score")]
+        targets, ours, linear = self.compared
+        rivals = {NAIVE: self.mse, LINEAR: scores.mse(targets, np.where(np.isnan(linear), np.nan, ours))}
+        lines = [f"{self.mse:<10.4g}{self.nmse_db:6.1f} dB  this filter"]
+        for name, mse in self.baselines.items():
+            verdict = "which did better" if mse < rivals[name] else "the same"
+            if rivals[name] < mse:
+                verdict = f"so this filter has {rivals[name] / mse:.2g} of its error"
+            name += f" on {np.isfinite(linear).sum():,} of the rows" * (
+                name == LINEAR and len(self.kept[0]) > 1
+            )
+            lines += [f"{mse:<10.4g}{self._decibels(mse):6.1f} dB  {name}, {verdict}"] * math.isfinite(mse)
+        return [("MSE, NMSE", "\n".join(lines))]
+
+    def _symbol_lines(self) -> list[tuple[str, str]]:
+        rates = {"this filter": self.symbol_error_rate, "linear equaliser": self.linear_symbol_error_rate}
+        known = "\n".join(f"{rate:<10.3g}{name}" for name, rate in rates.items() if rate is not None)
+        lock = "held" if self.lost_lock_at is None else f"LOST from symbol {self.lost_lock_at:,}"
+        lock += ", and regained later" * (self.lost_lock_at is not None and self.symbols.locked_at_end)
+        errors = ("symbol error rate", known or "not known, since only the preamble's symbols are")
+        return [errors, ("EVM", f"{self.evm:.2%} from the decisions"), ("lock", lock)]
 
     def _figures(self) -> dict[str, Any]:
-        names = ("mse", "warmup", "skipped", "size", "replacements", "params", "notes")
-        column = self.series and self.series.name
+        names = [
+            "mse",
+            "nmse_db",
+            "train",
+            "skipped",
+            "warmup",
+            "size",
+            "replacements",
+            "solves",
+            "saturated",
+        ]
+        names += ["params", "notes"] + ["future"] * (self.future is not None)
+        if self.constellation:
+            names += ["symbol_error_rate", "linear_symbol_error_rate", "evm", "lost_lock_at"]
+        column = self.data.series and self.data.series.name
         return {
             "column": column,
             "rows": len(self.predictions),
@@ -209,29 +273,18 @@ class FilterResult(Result):
         }
 
     def _columns(self) -> dict[str, Any]:
-        """A line for every sample of the input. Those of the warm-up have no prediction."""
-        values = self.signal
-        predictions = np.full(len(values), np.nan, self.predictions.dtype)
-        scored = self.predictions[self.warmup :]
-        predictions[self.first + self.warmup :][: len(scored)] = scored
-        series = self.series
-        index = {"sample": np.arange(len(values))}
-        if series is not None and series.labels is not None:
-            index = {series.label_name or "label": series.labels}
-        name = f"{self.name} (measured)" if self.name in (*index, "prediction") else self.name
-        return {**index, name: values, "prediction": predictions}
+        """A line for every sample of the input, and of any forecast. The warm-up has no predictions."""
+        edges, sums = self.curve
+        again = scores.tally(self.data.target, self.predictions, self.first, edges.tolist(), self.horizon)
+        if not np.allclose(again, sums, 1e-6, 0):
+            raise ValueError(
+                "the input has changed since run(), and a result does not copy a long one; run again"
+            )
+        return self.data.beside(
+            self.name, self.predictions[self.warmup :], self.first + self.warmup, self.future
+        )
 
     def _draw(self, figure: "Figure") -> None:
         from .plots import draw
 
         draw(self, figure)
-
-
-def _probe(samples: Samples) -> bytes:
-    """A few hundred of the targets, which is enough to notice that a buffer has been refilled."""
-    signal = target_signal(samples.x, samples.y)
-    return signal[:: len(signal) // 256 + 1].tobytes()
-
-
-def _chunks(start: int, stop: int) -> Iterator[slice]:
-    return (slice(low, min(low + CHUNK, stop)) for low in range(start, stop, CHUNK))

@@ -1,67 +1,187 @@
-"""`run()` for the filters."""
+"""`run()` for the filters: reads the data, and takes a model through it."""
 
-import os
 import time
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from .. import files
-from ..checks import known_options
+from ..checks import known_options, number, one_of, whole
+from ..signals.data import Data, from_series, is_file, read
+from .constellations import CONSTELLATIONS
 from .estimator import KNLMS
-from .inputs import Samples, prepare
+from .params import FilterParams
+from .rows import prepare
 from .result import FilterResult
 
-
-def run_filter(data: Any, targets: Any, algorithm: str | None, **options: Any) -> FilterResult:
-    return learned(*set_up(data, targets, algorithm, **options))
+OPTIONS = {"column", "inputs", "decimal", "train", "constellation", "test", "forecast"}
 
 
-def learned(model: KNLMS, samples: Samples, series: "files.Series | None" = None) -> FilterResult:
-    began = time.perf_counter()
-    predictions = model._learn(samples, skip_gaps=True)
-    return FilterResult.of(model, samples, predictions, series, time.perf_counter() - began)
-
-
-def set_up(
-    data: Any,
+def run_filter(
+    source: Any,
     targets: Any,
     algorithm: str | None,
     *,
-    column: Any = None,
-    inputs: Any = None,
-    decimal: str | None = None,
+    test: Any = None,
+    forecast: Any = None,
     **options: Any,
-) -> tuple[KNLMS, Samples, "files.Series | None"]:
-    """Read the data, and make a model whose warm-up suits its length."""
-    model = KNLMS(algorithm)
-    known_options(
-        options, model.get_params().keys() - {"variant"} | {"column", "inputs", "decimal"}, "a filter"
-    )
-    vars(model).update(options)
-    series = None
-    if isinstance(data, str | os.PathLike) or (hasattr(data, "iloc") and targets is None):
-        if targets is not None:
-            raise ValueError(
-                "a file holds its own targets: name their column with column=, and others with inputs="
-            )
-        series = files.read_series(data, column=column, inputs=inputs, decimal=decimal)
-        data, inputs = series.values, series.inputs
-        if series.inputs is not None and options.get("lag") is not None:
-            data, targets, inputs = series.inputs, series.values, None
-    elif column is not None:
-        raise ValueError("column= picks from a file or a DataFrame; for an array, pass that column itself")
-    samples = prepare(data, targets, inputs)
-    count = len(samples.x)
-    model._stream = model._new_stream(samples)
-    course = model._stream.course
-    rows = count - course.first - course.lag
-    needed = 1 if course.explicit else 2
-    if rows < needed:
-        raise ValueError(f"there are {count} samples, and this filter needs at least {count - rows + needed}")
-    if not course.explicit and options.get("warmup") and course.warmup >= rows:
-        raise ValueError(
-            f"warmup is {course.warmup}, which leaves none of the {rows} rows to score; lower it"
+) -> FilterResult:
+    if test is not None and options.get("train") is None and options.get("constellation") is None:
+        options["train"] = 1.0
+    model, data, train, constellation = set_up(source, targets, algorithm, test is None, **options)
+    result = learned(model, data, train, constellation)
+    if test is not None:
+        reading = {name: options.get(name) for name in ("column", "decimal", "constellation")}
+        if targets is not None and not isinstance(test, tuple):
+            del reading["column"]  # it is one of the targets' file
+        trained, result = (
+            result,
+            predict_filter(model, *(test if isinstance(test, tuple) else [test]), **reading),
         )
-    if not options.get("warmup") and course.warmup > rows // 2:
-        vars(model)["warmup"] = rows // 2
-        model._stream = model._new_stream(samples)
-    return model, samples, series
+        result.solves, result.notes = trained.solves, trained.notes + result.notes
+        if result.origin and trained.origin:
+            result.origin += trained.origin
+    return _continued(result, forecast)
+
+
+def _continued(result: FilterResult, steps: Any) -> FilterResult:
+    if steps is not None:
+        if result.data.y is not None:
+            raise ValueError(
+                "forecast= continues a series, but these targets are estimated from other signals"
+            )
+        result.future = result.model.forecast(whole("forecast", steps, 1))
+    return result
+
+
+def set_up(
+    source: Any, targets: Any, algorithm: str | None, scored: bool = True, /, **options: Any
+) -> tuple[KNLMS, Data, int | None, str | None]:
+    """Read the data, and make a model whose warm-up suits its length. Unless `scored`, it may all train."""
+    model = KNLMS(algorithm)
+    known_options(options, model.get_params().keys() - {"variant"} | OPTIONS, "a filter")
+    train, constellation = options.pop("train", None), options.pop("constellation", None)
+    one_of("constellation", constellation, (None, *CONSTELLATIONS))
+    reading = [options.pop(name, None) for name in ("column", "inputs", "decimal")]
+    data = read(source, targets, *reading, options.get("lag") is not None, constellation is not None)
+    vars(model).update(options)
+    y, count = data.y, len(data.x)
+    if y is not None and model.taps is None and (data.series or constellation):
+        vars(model)["taps"] = "auto"
+    if constellation and y is None:
+        raise ValueError("constellation= needs the symbols of a preamble; pass them as the targets")
+    if constellation and train is None and y is not None and len(y) < count:
+        train = len(y)
+    if train is None and constellation and scored:
+        raise ValueError("constellation= needs train=, the length of the preamble")
+    if train is not None or constellation:
+        train = _training_rows(1.0 if train is None else train, count, scored)
+    if y is not None and not (count if train is None else train) <= len(y) <= count:
+        raise ValueError(f"there are {count:,} samples and {len(y):,} targets; give one target for each")
+
+    params = FilterParams.check(model.get_params(), prepare(*data.part(slice(1))).form)
+    lost = _lost_samples(params.taps or 1, params.shift or 0)
+    rows, needed = (train or count) - lost, 1 if params.explicit else 2
+    if rows < needed:
+        kind = "samples to train on" if train else "samples"
+        raise ValueError(f"there are {rows + lost} {kind}, and this filter needs at least {lost + needed}")
+    if train is None and not params.explicit:
+        if model.warmup and params.warmup >= rows:
+            raise ValueError(
+                f"warmup is {model.warmup}, which leaves none of the {rows} rows to score; lower it"
+            )
+        if not model.warmup and params.warmup > rows // 2:
+            vars(model)["warmup"] = rows // 2
+    return model, data, train, constellation
+
+
+def _lost_samples(taps: int, shift: int) -> int:
+    """Samples that pass before the first row is whole. `shift` is the lag, or minus the horizon."""
+    return max(shift, taps - 1 - min(shift, 0))
+
+
+def _training_rows(train: Any, count: int, scored: bool) -> int:
+    if isinstance(train, Integral) or number("train", train, 0) > 1:
+        rows = whole("train", train, 1)
+    else:
+        rows = max(1, int(train * count + 1e-6))
+    if rows > count - scored:
+        raise ValueError(f"train is {train!r}, which leaves none of the {count:,} samples to score; lower it")
+    return rows
+
+
+def learned(model: KNLMS, data: Data, train: int | None, constellation: str | None) -> FilterResult:
+    began = time.perf_counter()
+    predictions = drive(model, data, train, constellation)
+    seconds, history = time.perf_counter() - began, model.history_
+    if data.names is not None:
+        model.feature_names_in_ = data.names
+    return FilterResult.of(model, data, predictions, seconds, history, train, constellation)
+
+
+def drive(model: KNLMS, data: Data, train: int | None, constellation: str | None) -> np.ndarray:
+    """The predictions for all rows. With `train`, no later target reaches the model."""
+    if train is None:
+        out = _output(model, data) if data.spills else None
+        return model.learn(data.x, data.y, inputs=data.inputs, skip_gaps=True, out=out)
+    out, (x, y, inputs) = _output(model, data), data.part(slice(train))
+    done = len(model.fit_predict(x, y, inputs=inputs, skip_gaps=True, out=out))
+    if train < len(data.x):
+        done += len(_onward(model, data.part(slice(train, None)), constellation)(out=out[done:]))
+    return out[:done]
+
+
+def predict_filter(
+    model: KNLMS,
+    source: Any,
+    targets: Any = None,
+    *,
+    column: Any = None,
+    decimal: Any = None,
+    constellation: Any = None,
+    forecast: Any = None,
+) -> FilterResult:
+    """A trained filter on other data, frozen or equalising. A file's columns are matched by their names."""
+    params, before = model.params_, model.history_
+    names = list(getattr(model, "feature_names_in_", ())) or None
+    estimate = "lag" in params
+    if not (is_file(source) or hasattr(source, "iloc")):
+        data = read(source, targets, column, None, decimal, estimate, False)
+    elif estimate and targets is None and column is None:
+        data = from_series(files.read_inputs(source, names, decimal), True)
+    elif estimate:
+        data = read(source, targets, column, names, decimal, True, constellation is not None)
+    else:
+        data = read(
+            source, targets, column or (names and names[0]), names and names[1:], decimal, False, False
+        )
+    began = time.perf_counter()
+    predictions = _onward(model, data.part(slice(None)), constellation)(out=_output(model, data))
+    # The first rows also hold samples that the model had from before, and are dropped.
+    lag = params.get("lag", -params.get("horizon", 1))
+    stale = _lost_samples(params["taps"], lag)
+    if stale >= len(predictions):
+        raise ValueError(f"there are {len(data.x)} samples, and this filter needs at least {stale + 1}")
+    saturated = model.history_.saturated - before.saturated
+    history = before._replace(first=stale - max(lag, 0), warmup=0, solves=0, saturated=saturated, notes=())
+    seconds = time.perf_counter() - began
+    return _continued(
+        FilterResult.of(model, data, predictions[stale:], seconds, history, 0, constellation), forecast
+    )
+
+
+def _onward(model: KNLMS, part: tuple[Any, Any, Any], constellation: str | None) -> Callable[..., np.ndarray]:
+    if constellation:
+        return partial(model.equalise, part[0], constellation, skip_gaps=True)
+    return partial(model.extend, part[0], inputs=part[2], skip_gaps=True)
+
+
+def _output(model: KNLMS, data: Data) -> np.ndarray:
+    """Room for a prediction of each sample."""
+    x, target = (np.asarray(signal[:1]) for signal in (data.x, data.target))
+    dtype = np.result_type(model.dtype or np.result_type(x.real, target.real), np.float32)
+    dtype = np.result_type(dtype, np.complex64) if np.iscomplexobj(target) else dtype
+    return data.allocate((len(data.x), *target.shape[1:]), dtype)

@@ -1,174 +1,151 @@
-"""The search space of the filters, and their two scores."""
+"""The search of a filter's parameters: random trials, and then rounds near the best of them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from ..errors import DivergenceError
-from ..filters.choose import Choice, choose, finalists
-from ..filters.design import Design
 from ..filters.estimator import KNLMS
-from ..filters.filter import Filter, describe, trained
-from ..filters.inputs import target_signal
-from ..filters.options import FLOAT32, FLOAT64, Options
-from ..filters.runner import RowFault
-from ..filters.task import learned, set_up
-from ..filters.warm_start import has_warm_start
-from ..filters.window import Window
-from .search import log_uniform
+from ..filters.params import FilterParams
+from ..filters.rows import prepare
+from ..filters.task import drive, learned, set_up
+from ..signals.baseline import columns
+from .filter_scores import Scorer
 
-FOLDS = 10
-MOST_EVALUATIONS = 40  # of each fold's validation rows, in a search
+Params = dict[str, Any]
+TAPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
+STRIDES = (0.2, 0.12, 0.07, 0.04)  # of the rounds near the best, as shares of each range
+TRACKER_SHARE, TRACKER_SAMPLES = 0.2, 50_000  # of the trials, and the most samples on which it is tried
+LARGER_SIZES = (200, 400)
+# A search is free to pick the algorithm if the user gave none of these.
+BINDING = {"eta", "eps", "mu0", "delay", "terms", "linear", "kernel_taps", "core", "preprocess"}
 
 
-class Candidate(NamedTuple):
-    choice: Choice
-    eps: float
-    nu: float
+def between(low: float, high: float) -> Callable[[float], float]:
+    """Evenly in the logarithm, and rounded so that it prints in full."""
+    return lambda place: float(f"{low * (high / low) ** place:.3g}")
+
+
+def among(values: Sequence[Any]) -> Callable[[float], Any]:
+    return lambda place: values[min(int(place * len(values)), len(values) - 1)]
+
+
+class Space:
+    """One algorithm's open parameters, as the unit cube. `base` is what the filter chose for itself."""
+
+    def __init__(self, params: FilterParams, given: Params, base: Params, x: np.ndarray) -> None:
+        self._params, self._x = params, x
+        method, core = params.learner.method, params.backend.core
+        axes: dict[str, Callable[[float], Any]] = {"gamma": between(0.1, 16)}
+        if params.solved:  # it keeps the structure that it chose
+            axes = {"eta": between(0.001, 1), "eps": between(0.01, 4)}
+            axes |= {"gamma": between(base["gamma"] / 8, base["gamma"] * 8)} if "gamma" in base else {}
+            if "max_size" in base and not params.backend.on_core and "core" not in given:
+                axes["max_size"] = among([base["max_size"]] * 2 + [100, 160])
+        elif params.learner.takes_steps:
+            axes |= {"eta": between(0.01, 1), "mu0": lambda place: round(0.2 + 0.78 * place, 3)}
+            axes |= {"eps": between(0.01, 4)} if method == "knlms" else {}
+        elif method == "krls":
+            axes["nu"] = between(1e-4, 0.1)
+        else:
+            axes = {"gamma": between(0.03, 16), "nu": between(1e-8, 0.3)}
+            axes["forgetting"] = lambda place: 1 - between(3e-4, 0.03)(2 * place - 1) * (place > 0.5)
+        if not params.solved:
+            room = (core.features if params.backend.on_core else TAPS[-1]) // params.form.channels
+            modes = ["centred"] + ["levels"] * (params.form.kind == "forecast")
+            axes |= {"preprocess": among([None, *modes])} if params.preprocess == "auto" else {}
+            least = 1 + (params.preprocess == "differences")
+            lengths = [taps for taps in TAPS if least <= taps <= max(least, min(room, len(x) // 8))]
+            axes |= {"taps": among(lengths)} if params.taps is None else {}
+            base = {"lag": base.get("lag", 0)} if params.shift is None else {}
+        unused = {"gamma", "eta", "mu0"} - set(params.tunable)
+        self.axes = {name: axis for name, axis in axes.items() if name not in given and name not in unused}
+        self.base = {name: value for name, value in base.items() if name != "algorithm"}
+        self.base["variant"] = params.variant
+        self._spreads = np.nanstd(np.diff(x, axis=0) if params.preprocess == "differences" else x, axis=0)
+        self._spreads = np.where(self._spreads > 0, self._spreads, np.nanmax(self._spreads) or 1.0)
+        self._mean_power = float(np.sum(np.nanmean(x * x, axis=0))) or 1.0
+
+    def at(self, point: np.ndarray) -> Params:
+        values = {name: axis(place) for (name, axis), place in zip(self.axes.items(), point.tolist())}
+        params, spreads = self._params, self._spreads
+        taps = values.get("taps", params.taps)
+        if "gamma" in values and not params.solved:  # over the mean distance between two rows
+            if values.get("preprocess", params.preprocess) and spreads.max() > 2 * spreads.min():
+                spreads = np.full_like(spreads, spreads[0])
+            laplacian = params.fixed["kernel"] == "laplacian"
+            distance = taps * (1.13 * spreads.sum() if laplacian else 2 * spreads @ spreads)
+            values["gamma"] = float(f"{values['gamma'] / distance:.3g}")
+        if "eta" in values and params.variant == "lms":
+            eta = values["eta"] * (4 * self.base["eta"] if params.solved else 0.5 / (taps * self._mean_power))
+            values["eta"] = float(f"{eta:.3g}")
+        return self.base | values
 
 
 class FilterTask:
     usual_trials = 500
 
-    def __init__(
-        self, data: Any, targets: Any, algorithm: str | None, paper: bool, given: dict[str, Any]
-    ) -> None:
-        self._default, self._samples, _ = set_up(data, targets, algorithm, **given)
-        self._given, self._paper = given, paper
-        self._default_score = self._learned(self._default)
-        stream = self._default._stream
-        assert stream is not None
+    def __init__(self, data: Any, targets: Any, algorithm: str | None, paper: bool, given: Params) -> None:
+        model, self._data, self._train, self._constellation = set_up(data, targets, algorithm, False, **given)
+        self._given = model.get_params()
+        signals = prepare(*self._data.part(slice(min(self._train or math.inf, 1 << 16))))
+        params = FilterParams.check(self._given, signals.form)
         # The emulator has the board's bits, and every local core can run one.
-        self._options = replace(stream.options, backend="emulator" if stream.options.on_core else "cpu")
-        x, y, _ = self._samples
-        dtype = np.result_type(x, x if y is None else y)
-        x = np.ascontiguousarray(x, dtype)
-        signal = target_signal(x, y if y is None else np.ascontiguousarray(y, dtype))
-        # Trials start where the default last chose before the scored half, and so past any flat start.
-        course, rows = stream.course, stream.options.warmup
-        end = max([course.first + rows, *(at for at in course.chosen_at if at <= len(x) // 2)])
-        end = min(end, len(x) - course.lag)
-        self._window: Window = course.window(x, signal, 0, end, rows)
-        self._lag = stream.options.lag
-        self._first = course.filter and Choice(course.filter.design, math.nan, course.cautious)
-        self.measure = f"{FOLDS}-fold validation MSE" if paper else "a-priori MSE over the second half"
-        self.scorer = Scorer(x, signal, self._options, paper, range(max(0, end - rows), end))
+        common = self._given | {"backend": "emulator" if params.backend.on_core else "cpu"}
+        self.scorer = Scorer(common, self._data, self._train, paper)
+        self.measure = self.scorer.measure
+        base: Params = {}
+        if params.solved or params.shift is None:
+            with suppress(DivergenceError):
+                drive(automatic := KNLMS(**common), self.scorer.data, self._train, None)
+                base = automatic.params_
+        given = {name: value for name, value in given.items() if value is not None or name == "preprocess"}
+        x = np.where(np.isfinite(signals.x), columns(signals.x), np.nan)
+        self._spaces = [Space(params, given, base, x)]
+        free = algorithm is None and not (params.backend.on_core or paper or given.keys() & BINDING)
+        if free and not self._constellation and len(self.scorer.data.x) <= TRACKER_SAMPLES:
+            tracker = FilterParams.check(common | {"variant": "krls-t"}, signals.form)
+            self._spaces.append(Space(tracker, given, base, x))
+        self._sizes = LARGER_SIZES if self._spaces[1:] and "max_size" not in given else ()
+        self._tried: list[tuple[Space | None, np.ndarray]] = [(None, np.empty(0))]
+        self._rounds: list[float] = []
+        self._shares: list[int] = []
 
-    def _learned(self, model: KNLMS) -> float:
-        """Train a model on all the data, as `run()` would. Returns its error over the second half."""
-        try:
-            result = learned(model, self._samples)
-        except DivergenceError:
-            return math.inf
-        start = max(0, min(len(self._samples.x) // 2 - result.first, len(result.predictions) - 1))
-        return _mse(result.targets[start:], result.predictions[start:])
+    def candidates(self, count: int, rng: np.random.Generator) -> list[Params]:
+        """The default, and random points for half of the trials."""
+        tracked = int(TRACKER_SHARE * count) * (len(self._spaces) - 1)
+        self._sizes = self._sizes[: tracked // 4]
+        counts = [count - 1 - tracked, tracked - len(self._sizes)]
+        self._shares, self._rounds = [each // 2 // len(STRIDES) for each in counts], list(STRIDES)
+        drawn = [
+            (space, point)
+            for space, each, share in zip(self._spaces, counts, self._shares)
+            for point in rng.random((each - share * len(STRIDES), len(space.axes)))
+        ]
+        return [{}, *self._trying(drawn)]
 
-    def candidates(self, count: int, rng: np.random.Generator) -> list[Candidate]:
-        options = self._options
-        found = [Candidate(self._first or choose(self._window, options, self._lag), options.eps, options.nu)]
-        outlines = [trial.outline for trial in finalists(self._window, options, self._lag)]
-        picks = rng.integers(len(outlines), size=count - 1)
-        widths, steps = log_uniform(rng, 0.1, 16, count - 1), log_uniform(rng, 0.01, 1, count - 1)
-        coherences = rng.uniform(0.2, 0.98, count - 1).tolist()
-        regularisers, thresholds = (
-            log_uniform(rng, 0.01, 4, count - 1),
-            log_uniform(rng, 1e-4, 0.1, count - 1),
-        )
-        open_eps = "eps" not in self._given and options.method in ("knlms", "nlms")
-        open_nu = "nu" not in self._given and options.method == "krls"
-        for pick, width, step, mu0, eps, nu in zip(
-            picks, widths, steps, coherences, regularisers, thresholds
-        ):
-            design = outlines[pick].filled(options, width, step, mu0)
-            eps, nu = (
-                float(f"{eps:.2g}") if open_eps else options.eps,
-                float(f"{nu:.2g}") if open_nu else options.nu,
+    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> list[Params]:
+        order = np.argsort(scores[: len(self._tried)], kind="stable")
+        best = [[self._tried[i][1] for i in order if self._tried[i][0] is it][:2] for it in self._spaces]
+        if self._rounds and any(self._shares):
+            stride = self._rounds.pop(0)
+            return self._trying(
+                [
+                    (space, np.clip(rng.normal(points[number % len(points)], stride), 0, 1))
+                    for space, points, share in zip(self._spaces, best, self._shares)
+                    for number in range(share)
+                ]
             )
-            found.append(Candidate(Choice(design, math.nan), eps, nu))
-        return found
+        sizes, self._sizes = self._sizes, ()
+        return [self._spaces[1].at(best[1][0]) | {"max_size": size} for size in sizes]
 
-    def train(self, candidate: Candidate, score: float) -> tuple[KNLMS, dict[str, Any], float]:
-        """Trials leave out the reviews, so the winner must also beat the default in a real run."""
-        options = replace(self._options, eps=candidate.eps, nu=candidate.nu)
-        chosen = describe(candidate.choice.design, options)
-        names = (*options.tunable, "taps", "lag", "max_size", "eps", "nu", "preprocess")
-        model = KNLMS(**self._default.get_params() | {name: chosen[name] for name in names if name in chosen})
-        real_score = self._learned(model)
-        if self._paper and real_score < math.inf:
-            return model, model.params_, score
-        best = model if real_score <= self._default_score else self._default
-        return best, best.params_, min(real_score, self._default_score)
+    def _trying(self, points: list[tuple[Space, np.ndarray]]) -> list[Params]:
+        self._tried += points
+        return [space.at(point) for space, point in points]
 
-
-class Scorer:
-    def __init__(self, x: np.ndarray, y: np.ndarray, options: Options, paper: bool, warmup: range) -> None:
-        self._x, self._y, self._options, self._paper, self._warmup = x, y, options, paper, warmup
-
-    def __call__(self, candidates: Sequence[Candidate]) -> list[float]:
-        x, y = self._x, self._y
-        dtype = FLOAT64 if x.dtype == FLOAT64 or self._options.method == "krls" else FLOAT32
-        out = np.empty(len(x), dtype)
-        scores = []
-        for choice, eps, nu in candidates:
-            design = choice.design
-            options = replace(self._options, eps=eps, nu=nu)
-            start, stop = design.layout.first, len(x) - max(0, design.layout.shift)
-            try:
-                if self._paper:
-                    score = cross_validate(design, options, x, y, MOST_EVALUATIONS)[0]
-                else:
-                    half = slice(max(start, min(len(x) // 2, stop - 1)), stop)
-                    start = warm = min(max(start, self._warmup.start), half.start)
-                    if has_warm_start(options):
-                        warm = max(start, min(self._warmup.stop, half.start))
-                    running = trained(choice, options, dtype, x, y, start, warm)
-                    running.learn(x, y, warm, stop, out[warm:stop])
-                    score = _mse(y[half], out[half])
-            except RowFault:
-                score = math.inf
-            scores.append(score)
-        return scores
-
-
-def cross_validate(
-    design: Design, options: Options, x: np.ndarray, y: np.ndarray, evaluations: int
-) -> tuple[float, float]:
-    """The mean validation MSE and dictionary size by section 6.1.1 of Fraser and Leong.
-
-    A filter learns nine tenths of the rows in order. Once it is half-way through the data, it is tested
-    on the other tenth after every row, or at `evaluations` even steps if that is fewer.
-    """
-    layout = design.layout
-    start, stop = layout.first, len(x) - max(0, layout.shift)
-    if stop - start < 4 * FOLDS:
-        raise ValueError(f"scoring='paper' needs at least {4 * FOLDS} rows, and there are {stop - start}")
-    edges = np.linspace(start, stop, FOLDS + 1).astype(np.int64).tolist()
-    errors, sizes = [], []
-    for low, high in pairwise(edges):
-        running = Filter(design, options, FLOAT64)
-        held_out, out = np.ascontiguousarray(layout.inputs(x, low, high)), np.empty(high - low)
-        total, done = stop - start - (high - low), 0
-        for count in np.unique(np.linspace((stop - start) // 2 + 1, total, evaluations).astype(np.int64)):
-            before = (start + done, min(start + count, low))
-            after = (max(start + done, low) + high - low, start + count + high - low)
-            for first, last in (before, after):
-                if first < last:
-                    running.learn(x, y, first, last, np.empty(last - first))
-            done = count
-            running.predict(held_out, out)
-            errors.append(_mse(y[low:high], out))
-        sizes.append(len(running.runner.state().centres))
-    return float(np.mean(errors)), float(np.mean(sizes))
-
-
-def _mse(targets: np.ndarray, predictions: np.ndarray) -> float:
-    """Over the rows that have no gap."""
-    errors = np.subtract(targets, predictions, dtype=np.float64)
-    if not np.isfinite(total := float(np.einsum("i,i", errors, errors))):
-        errors = errors[np.isfinite(errors)]
-        total = float(np.einsum("i,i", errors, errors))
-    return total / len(errors) if len(errors) else math.inf
+    def train(self, candidate: Params, score: float) -> tuple[KNLMS, Params, float]:
+        model = KNLMS(**self._given | candidate)
+        return model, learned(model, self._data, self._train, self._constellation).params, score

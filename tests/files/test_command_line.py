@@ -170,3 +170,68 @@ def test_advice_in_double_quotes_is_respelled_as_an_option(command, tmp_path):
     assert status == 3
     assert '--backend "fpga" needs' in errors
     assert '--backend "emulator"' in errors
+
+
+def read_rows(path):
+    with open(path) as file:
+        return list(csv.reader(file))[1:]
+
+
+def test_a_forecast_is_written_with_its_dates(command):
+    status, output, _ = command("run flow.csv --forecast 3 --output out.csv")
+    rows = read_rows("out.csv")[len(SERIES) :]
+    assert status == 0 and "3 steps past the end" in output
+    assert [row[:2] for row in rows] == [[f"2022-03-{day}", ""] for day in (11, 12, 13)]
+    assert [float(row[2]) for row in rows] == pynq_kaf.run(SERIES).model.forecast(3).tolist()
+
+
+def test_predictions_on_standard_output_come_alone(command, tmp_path):
+    (tmp_path / "log").write_text("before\n")
+    for name in ("-", "/dev/stdout"):
+        line = f"{sys.executable} -m pynq_kaf run - --output {name} < flow.csv >> log"
+        assert "MSE" in subprocess.run(line, shell=True, capture_output=True, text=True).stderr
+    lines = (tmp_path / "log").read_text().splitlines()
+    assert lines[:2] == ["before", "day,flow,prediction"] and len(lines) == 1 + 2 * 801
+
+
+@pytest.mark.parametrize("lag", ["", "--lag 2", "--lag=-1"])
+def test_a_saved_filter_reads_a_new_file_by_its_columns_names(command, lag):
+    rain, wind = np.random.default_rng(0).normal(size=(2, 1100))
+    columns = {"flow": np.roll(rain, 1) - 2 * np.roll(wind, 2), "rain": rain, "wind": wind}
+    write_columns("old.csv", {name: values[:800] for name, values in columns.items()})
+    write_columns("new.csv", {name: values[900:] for name, values in reversed(columns.items())})
+    first = f"run old.csv --column flow --inputs rain,wind --taps 6 {lag}"
+    tested = json.loads(command(f"{first} --test new.csv --save model.npz --json")[1])
+    assert command("predict model.npz new.csv --output out.csv")[0] == 0
+    predicted = np.array([float(row[-1] or "nan") for row in read_rows("out.csv")])
+    assert np.isnan(predicted[:3]).all() and np.isfinite(predicted[6:-2]).all()
+    assert tested["mse"] == pytest.approx(np.nanmean((predicted - columns["flow"][900:]) ** 2), abs=1e-9)
+    assert tested["mse"] < 1e-3
+    status, _, errors = command("predict model.npz flow.csv")
+    assert status == 2 and "rain" in errors
+
+
+def test_a_link_is_equalised_from_its_files(command):
+    heard, sent = datasets.qam16_link(6000)
+    heard.astype(np.complex64).tofile("heard.cf32")
+    write_columns("preamble.csv", {"I": sent[:2000].real, "Q": sent[:2000].imag})
+    status, output, _ = command("run heard.cf32 --target preamble.csv --constellation qam16 --save model.npz")
+    assert status == 0 and "held" in output
+    np.save("sent.npy", sent)
+    figures = json.loads(
+        command("predict model.npz heard.cf32 --constellation qam16 --target sent.npy --json")[1]
+    )
+    assert figures["symbol_error_rate"] < 2e-3 and figures["evm"] < 0.1
+
+
+def test_a_saved_svm_labels_a_new_file(command):
+    features, labels = datasets.wdbc()
+    columns = {f"x{i}": x for i, x in enumerate(features.T)}
+    write_columns("old.csv", {"kind": labels[:400], **{name: x[:400] for name, x in columns.items()}})
+    write_columns("new.csv", {name: x[400:] for name, x in reversed(columns.items())})
+    assert command("run old.csv --algorithm svc --test new.csv --save model.npz --output tested.csv")[0] == 0
+    assert command("predict model.npz new.csv --output out.csv --backend emulator")[0] == 0
+    for path in ("tested.csv", "out.csv"):
+        assert np.mean([row[-1] for row in read_rows(path)] == labels[400:]) > 0.96
+    assert "is an SVM; leave out --forecast" in command("predict model.npz new.csv --forecast 3")[2]
+    assert "would overwrite" in command("predict model.npz new.csv --output model.npz")[2]

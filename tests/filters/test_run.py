@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import pynq_kaf
-from pynq_kaf.datasets import channel, lorenz, mackey_glass
+from pynq_kaf.datasets import amplifier, channel, lorenz, mackey_glass, pam4_link, qam16_link, wideband
+from pynq_kaf.files import write_columns
 
 SERIES = mackey_glass(1200)
+NOISE = np.random.default_rng(0).standard_normal(4000)
 TEXTBOOK = {"gamma": 1.48, "eta": 0.15, "mu0": 0.69, "preprocess": None}
 
 
@@ -102,6 +104,13 @@ def test_the_plots_show_the_predictions_and_the_learning_curve(data):
         (np.full(50, np.nan), {}, ValueError, "every row has a gap"),
         (SERIES, {"gama": 1}, TypeError, "did you mean 'gamma'"),
         (SERIES, {"column": 1}, ValueError, "pass that column"),
+        (SERIES, {"train": 1200}, ValueError, "leaves none"),
+        (SERIES, {"train": 1.5}, ValueError, "whole number"),
+        (SERIES, {"train": 5, "taps": 9}, ValueError, "5 samples to train on"),
+        (SERIES, {"targets": SERIES[1:]}, ValueError, "1,199 targets"),
+        (SERIES, {"targets": SERIES, "forecast": 3}, ValueError, "continues a series"),
+        (SERIES, {"constellation": "qam16"}, ValueError, "symbols of a preamble"),
+        (SERIES, {"targets": SERIES, "constellation": "pam4"}, ValueError, "needs train="),
         (SERIES * 1e200, {}, pynq_kaf.RangeError, "scale them"),
     ],
 )
@@ -138,13 +147,24 @@ def test_the_shipped_core_stays_stable_when_the_signal_leaves_a_full_dictionary(
     assert np.abs(result.predictions).max() < 2 * series.max()
 
 
-def test_a_result_never_scores_an_array_that_was_reused():
-    short, long = SERIES.copy(), np.tile(SERIES, 100)
-    results = [pynq_kaf.run(series, taps=7, **TEXTBOOK) for series in (short, long)]
-    short[:], long[:] = 0, 0
-    assert results[0].mse == pynq_kaf.run(SERIES, taps=7, **TEXTBOOK).mse
+@pytest.mark.parametrize("count", [1200, 100_000, 300_000])
+def test_the_figures_do_not_depend_on_what_becomes_of_the_input(count):
+    series = np.resize(SERIES, count)
+    series[[700, count // 2, -90]] = 50
+    expected = pynq_kaf.run(series.copy(), taps=7, **TEXTBOOK)
+    result = pynq_kaf.run(series, taps=7, **TEXTBOOK)
+    assert expected.mse == pytest.approx(np.mean((series[7:] - result.predictions) ** 2))
+    series[series == 50] = 1
+    assert result.to_dict() | {"seconds": 0} == expected.to_dict() | {"seconds": 0}
+    assert result.figure().axes[0].lines[0].get_ydata()[-90] == 50
+
+
+def test_a_long_input_that_has_changed_is_not_written_beside_the_predictions(tmp_path):
+    series = np.resize(SERIES, 300_000)
+    result = pynq_kaf.run(series, taps=7, **TEXTBOOK)
+    series[12_345] = 3
     with pytest.raises(ValueError, match="input has changed"):
-        print(results[1])
+        result.write(tmp_path / "out.npy")
 
 
 def test_the_papers_core_defaults_to_its_own_delays_and_refuses_preprocessing():
@@ -152,3 +172,113 @@ def test_the_papers_core_defaults_to_its_own_delays_and_refuses_preprocessing():
     assert pynq_kaf.run(SERIES, **paper, **TEXTBOOK).params["delay"] == (8, 8)
     with pytest.raises(ValueError, match="preprocess=None"):
         pynq_kaf.KNLMS(**paper).learn(SERIES[:20])
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+@pytest.mark.parametrize("lag", [-2, 0, 3])
+def test_no_target_after_train_reaches_the_model(backend, lag):
+    heard, sent = channel(1500)
+    result = pynq_kaf.run(heard, sent, train=0.6, taps=5, lag=lag, backend=backend)
+    other = pynq_kaf.run(heard, np.r_[sent[:900], -sent[900:]], train=900, taps=5, lag=lag, backend=backend)
+    np.testing.assert_array_equal(result.predictions, other.predictions)
+    assert (result.first, len(result.predictions)) == (4 - lag, 1500 - 4 + min(lag, 0))
+    frozen = pynq_kaf.KNLMS(taps=5, lag=lag, backend=backend).fit(heard[:900], sent[:900])
+    errors = frozen.predict(heard[900 + lag - 4 : 1500 + min(lag, 0)]) - sent[900 : 1500 - max(lag, 0)]
+    assert result.mse == pytest.approx(np.mean(errors**2), rel=1e-4)
+    assert result.nmse_db == pytest.approx(10 * np.log10(np.mean(errors**2)), abs=1e-3)
+
+
+def test_a_frames_inputs_are_tapped_as_arrays_are():
+    frame = pytest.importorskip("pandas").DataFrame(
+        {"x": NOISE, "z": NOISE[::-1], "y": np.r_[0, 0, NOISE[:-2]]}
+    )
+    for inputs in (["x"], ["z", "x"]):
+        assert pynq_kaf.run(frame, column="y", inputs=inputs, lag=0).mse < 0.01
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_rows_that_a_log_lacks_are_gaps(tmp_path, backend):
+    hours = np.flatnonzero(np.arange(4000) % 130 < 118)
+    values = (20 + 8 * np.sin(2 * np.pi * np.arange(4000) / 24) + 0.1 * NOISE)[hours]
+    write_columns(tmp_path / "log.csv", {"time": np.datetime64("2020-01-01T00:00") + 60 * hours, "T": values})
+    result = pynq_kaf.run(tmp_path / "log.csv", backend=backend)
+    assert result.mse < 0.03 and result.baselines["linear filter"] < 0.03 and result.skipped >= 360
+
+
+def test_a_result_is_never_written_over_its_input(tmp_path):
+    path = tmp_path / "in.csv"
+    write_columns(path, {"flow": SERIES, "rain": SERIES[::-1]})
+    before, result = path.read_bytes(), pynq_kaf.run(path, column="flow", taps=3, **TEXTBOOK)
+    for write in (result.write, result.plot):
+        with pytest.raises(ValueError, match="input"):
+            write(path)
+    assert path.read_bytes() == before
+
+
+def test_a_dated_series_is_plotted_against_its_dates():
+    pandas = pytest.importorskip("pandas")
+    days = pandas.date_range("2020-01-01", periods=len(SERIES) + 3)
+    upper, _ = pynq_kaf.run(pandas.Series(SERIES, days[:-3]), forecast=3, taps=3, **TEXTBOOK).figure().axes
+    assert list(upper.lines[1].get_xdata()[-1:]) + list(upper.lines[2].get_xdata()) == list(days[-4:].values)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_an_amplifier_is_modelled_from_two_files_and_written_in_their_format(tmp_path, backend):
+    pairs = np.round(8000 * wideband(6000)).view(float).astype(np.int16)
+    pairs.tofile(tmp_path / "tx.cs16")
+    rx = amplifier(pairs.astype(float).view(complex) / 8000).astype(np.complex64)
+    rx.tofile(tmp_path / "rx.cf32")
+    result = pynq_kaf.run(tmp_path / "tx.cs16", tmp_path / "rx.cf32", train=5000, backend=backend)
+    result.write(tmp_path / "model.cf32")
+    rows = slice(5000, result.first + len(result.predictions))
+    error = np.fromfile(tmp_path / "model.cf32", np.complex64)[rows] - rx[rows]
+    assert result.nmse_db == pytest.approx(
+        20 * np.log10(np.linalg.norm(error) / np.linalg.norm(rx[rows])), abs=0.01
+    )
+    assert result.mse < result.baselines["linear filter"] / 5
+    assert [line.get_label() for line in result.figure().axes[0].lines] == [
+        "target",
+        "linear filter's error",
+        "error",
+    ]
+
+
+def test_predictions_for_a_large_file_stay_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("pynq_kaf.signals.data.MAPPED_SAMPLES", 1000)
+    np.save(tmp_path / "in.npy", SERIES)
+    for options in ({}, {"train": 0.5}):
+        result, expected = (
+            pynq_kaf.run(it, taps=3, **TEXTBOOK, **options) for it in (tmp_path / "in.npy", SERIES)
+        )
+        assert isinstance(result.predictions, np.memmap) and result.mse == expected.mse
+        result.write(tmp_path / "out.npy")
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npy")["prediction"][3:], expected.predictions)
+
+
+@pytest.mark.parametrize("link, name", [(pam4_link, "pam4"), (qam16_link, "qam16")])
+def test_an_equalisers_figures(link, name):
+    heard, sent = link(12_000, 22)
+    result = pynq_kaf.run(heard, sent / 7, train=2000, constellation=name)
+    soft, points = 7 * result.predictions[2000 - result.first :], np.unique(sent)
+    decisions = points[abs(soft[:, None] - points).argmin(1)]
+    assert result.symbol_error_rate == pytest.approx(np.mean(decisions != sent[2000:][: len(soft)]))
+    assert 0 < result.symbol_error_rate < result.linear_symbol_error_rate < 0.1
+    assert result.evm == pytest.approx(np.linalg.norm(soft - decisions) / np.linalg.norm(decisions), rel=1e-4)
+    blind = pynq_kaf.run(heard, sent[:2000] / 7, constellation=name)
+    assert (blind.symbol_error_rate, blind.evm, blind.lost_lock_at) == (None, result.evm, None)
+    assert len(result.figure().axes) == len(blind.figure().axes) == 3
+
+
+@pytest.mark.parametrize("known", [2000, None], ids=["blind", "known"])
+@pytest.mark.parametrize("fault", ["noise", "silence", "echo"])
+def test_a_loss_of_lock_is_placed(fault, known):
+    heard, sent = qam16_link(9000)
+    late = {
+        "noise": 0.5 * (NOISE + 1j * NOISE[::-1]),
+        "silence": 0,
+        "echo": heard[5000:] + 0.9j * heard[4997:-3],
+    }
+    heard[5000:] = late[fault]
+    result = pynq_kaf.run(heard, sent[:known], train=2000, constellation="qam16")
+    assert result.lost_lock_at == pytest.approx(5000, abs=100)
+    assert f"LOST from symbol {result.lost_lock_at:,}" in str(result)

@@ -7,7 +7,7 @@ import pytest
 
 import pynq_kaf
 from pynq_kaf.cli import main
-from pynq_kaf.datasets import channel, mackey_glass
+from pynq_kaf.datasets import amplifier, channel, mackey_glass, wideband
 
 SERIES = mackey_glass(2000)
 SEARCH = {"taps": 7, "preprocess": None, "trials": 60}
@@ -133,3 +133,19 @@ def test_the_papers_baseline_is_unstable_at_a_delay_of_32(shared, filter_paper):
 def test_a_misleading_start_does_not_make_the_search_worse_than_none(start):
     series = np.concatenate([start, SERIES])
     assert pynq_kaf.tune(series, trials=20).search_.score <= second_half_mse(series) * (1 + 1e-9)
+
+
+def test_under_train_the_score_is_frozen_and_no_later_target_is_seen():
+    x = wideband(3000)
+    y = amplifier(x)
+    model, other = (pynq_kaf.tune(x, it, train=2000, trials=12) for it in (y, np.r_[y[:2000], -y[2000:]]))
+    assert model.search_ == other.search_ and model.search_.params["train"] == 2000
+    np.testing.assert_array_equal(model.predict(x), other.predict(x))
+    again = pynq_kaf.run(x[:2000], y[:2000], **model.search_.params | {"train": 1500})
+    assert again.mse == pytest.approx(model.search_.score, rel=0.5) and again.nmse_db < -35
+
+
+def test_a_search_picks_the_algorithm_only_when_it_is_free_to():
+    assert pynq_kaf.tune(SERIES, trials=60).params_["algorithm"] == "krls-t"
+    for given in ({"algorithm": "knlms"}, {"backend": "emulator"}, {"core": "ultra96"}):
+        assert "knlms" in pynq_kaf.tune(SERIES[:800], trials=10, **given).params_["algorithm"]
