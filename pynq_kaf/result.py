@@ -12,6 +12,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .files import Origin
+
 BACKEND_NOTES = {
     "cpu": "floating point on this computer",
     "emulator": "the core's arithmetic in C; no board was used",
@@ -38,7 +40,7 @@ class Plotted(ABC):
         if path is not None:
             from .files.atomic import replacing
 
-            with replacing(path) as file:
+            with replacing(path, self.origin.paths if self.origin else ()) as file:
                 self.figure().savefig(file, dpi=110, format=os.path.splitext(path)[1][1:].lower() or "png")
             return
         from matplotlib import pyplot
@@ -55,6 +57,7 @@ class Result(Plotted):
     predictions: np.ndarray
     targets: np.ndarray
     cycles: int | None = None  # the core's own counter, on "fpga" and "sim"
+    origin: "Origin | None" = None  # the files that were read, which are never written over
 
     @property
     @abstractmethod
@@ -88,10 +91,10 @@ class Result(Plotted):
         return json_value({**common, **self._figures(), "baselines": self.baselines})
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the predictions beside their targets, to a CSV or `.npy` file."""
+        """Write the predictions beside their targets, or alone in a recording's format."""
         from .files import write_columns
 
-        write_columns(path, self._columns())
+        write_columns(path, self._columns(), self.origin)
 
     def _lines(self) -> list[tuple[str, str]]:
         return [("back end", f"{self.backend} ({BACKEND_NOTES[self.backend]})"), *self._report()]

@@ -56,9 +56,9 @@ def check_outputs(outputs: dict[str, str | None], *sources: str | None) -> None:
         if option == "--plot" and not path.lower().endswith(PLOT_FORMATS):
             raise ValueError(f"--plot {path}: end the name in one of {', '.join(PLOT_FORMATS)}")
         if option == "--output":
-            from ..files.writing import check_format
+            from ..files import check_output
 
-            check_format(path)
+            check_output(path)
     for first, second in combinations(paths, 2):
         if _same_file(paths[first], paths[second]):
             raise ValueError(f"{first} and {second} both name {paths[first]}; give each its own file")

@@ -46,8 +46,8 @@ def main(args: Namespace) -> int:
         print(json.dumps(json_value(search._asdict())))
         return 0
     print(f"Best of {search.trials} trials ({search.discarded} failed): {search.measure} {search.score:.4g}")
-    for reason, count in search.failures.items():
-        print(f"  {count} {reason}")
+    for failure in search.failures:
+        print(f"  failed: {failure}")
     best = keywords | {name: item for name, item in search.params.items() if name in KEYWORDS}
     best.pop("seed", None)
     print(run_command(args.file, best))

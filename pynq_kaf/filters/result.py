@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..result import Result
-from ..signals.data import Data
 from ..signals import baseline, scores
+from ..signals.data import Data
 from .estimator import KNLMS
 
 if TYPE_CHECKING:

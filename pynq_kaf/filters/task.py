@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -14,8 +15,8 @@ from ..signals.data import Data, from_series, is_file, read
 from .constellations import CONSTELLATIONS
 from .estimator import KNLMS
 from .params import FilterParams
-from .rows import prepare
 from .result import FilterResult
+from .rows import prepare
 
 OPTIONS = {"column", "inputs", "decimal", "train", "constellation", "test", "forecast"}
 
@@ -64,19 +65,19 @@ def set_up(
     model = KNLMS(algorithm)
     known_options(options, model.get_params().keys() - {"variant"} | OPTIONS, "a filter")
     train, constellation = options.pop("train", None), options.pop("constellation", None)
-    one_of("constellation", constellation, (None, *CONSTELLATIONS))
     reading = [options.pop(name, None) for name in ("column", "inputs", "decimal")]
     data = read(source, targets, *reading, options.get("lag") is not None, constellation is not None)
     vars(model).update(options)
+    data = _with_symbols(data, constellation)
     y, count = data.y, len(data.x)
     if y is not None and model.taps is None and (data.series or constellation):
         vars(model)["taps"] = "auto"
-    if constellation and y is None:
-        raise ValueError("constellation= needs the symbols of a preamble; pass them as the targets")
-    if constellation and train is None and y is not None and len(y) < count:
-        train = len(y)
-    if train is None and constellation and scored:
-        raise ValueError("constellation= needs train=, the length of the preamble")
+    if constellation:
+        if y is None:
+            raise ValueError("constellation= needs the symbols of a preamble; pass them as the targets")
+        train = len(y) if train is None and len(y) < count else train
+        if train is None and scored:
+            raise ValueError("constellation= needs train=, the length of the preamble")
     if train is not None or constellation:
         train = _training_rows(1.0 if train is None else train, count, scored)
     if y is not None and not (count if train is None else train) <= len(y) <= count:
@@ -101,6 +102,13 @@ def set_up(
 def _lost_samples(taps: int, shift: int) -> int:
     """Samples that pass before the first row is whole. `shift` is the lag, or minus the horizon."""
     return max(shift, taps - 1 - min(shift, 0))
+
+
+def _with_symbols(data: Data, constellation: str | None) -> Data:
+    """A file of I and Q may hold the symbols of a real constellation."""
+    if one_of("constellation", constellation, (None, *CONSTELLATIONS)) and np.iscomplexobj(data.y):
+        return replace(data, y=np.real(np.asarray(data.y))) if CONSTELLATIONS[constellation][1] == 1 else data
+    return data
 
 
 def _training_rows(train: Any, count: int, scored: bool) -> int:
@@ -158,7 +166,7 @@ def predict_filter(
         data = read(
             source, targets, column or (names and names[0]), names and names[1:], decimal, False, False
         )
-    began = time.perf_counter()
+    data, began = _with_symbols(data, constellation), time.perf_counter()
     predictions = _onward(model, data.part(slice(None)), constellation)(out=_output(model, data))
     # The first rows also hold samples that the model had from before, and are dropped.
     lag = params.get("lag", -params.get("horizon", 1))

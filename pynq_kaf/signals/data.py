@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import files
 from ..estimator import column_names
-from ..filters.rows import iq_pairs
+from ..filters.rows import IqPairs
 
 KEPT_SAMPLES, KEPT_VALUES = 1 << 17, 1 << 21  # an input within both is copied whole
 MAPPED_SAMPLES = 1 << 24  # from which the predictions for a file go to a temporary file
@@ -133,8 +133,8 @@ def read(
 
 
 def from_series(series: "files.Series", estimate: bool) -> Data:
-    values = iq_pairs(series.values) if series.iq else series.values
-    inputs = iq_pairs(series.inputs) if series.inputs_iq else series.inputs
+    values = IqPairs(series.values) if series.iq else series.values
+    inputs = IqPairs(series.inputs) if series.inputs_iq else series.inputs
     if isinstance(inputs, np.ndarray) and inputs.shape[1] == 1:
         inputs = inputs[:, 0]
     names = np.array([series.name] * (not estimate) + list(series.input_names), object)

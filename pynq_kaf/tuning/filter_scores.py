@@ -34,11 +34,11 @@ class Scorer:
         for candidate in candidates:
             try:
                 score = self._score(KNLMS(**self._common | candidate), self.data)
-                scores.append(score if math.isfinite(score) else "had a gap in every scored row")
+                scores.append(score if math.isfinite(score) else "every scored row had a gap")
             except DivergenceError:
-                scores.append("diverged")
+                scores.append("it diverged")
             except RangeError:
-                scores.append("did not fit the number formats")
+                scores.append("the data did not fit the number formats")
         return scores
 
 

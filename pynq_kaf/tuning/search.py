@@ -1,6 +1,8 @@
 """Runs a task's trials on an executor, and keeps the best."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +22,7 @@ class Search(NamedTuple):
     measure: str
     trials: int
     discarded: int  # trials that diverged, or did not converge
+    failures: tuple[str, ...] = ()  # why: each reason, with its count
 
 
 class Task(Protocol):
@@ -27,37 +30,48 @@ class Task(Protocol):
     measure: str
 
     @property
-    def scorer(self) -> Callable[[Sequence[Any]], list[float]]:
-        """It can be pickled, and gives infinity for a trial that failed."""
+    def scorer(self) -> Callable[[Sequence[Any]], Sequence[float | str]]:
+        """It can be pickled, and gives the reason for a trial that failed, or infinity if it diverged."""
 
     def candidates(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
         """The first is the model's default, so that a search never does worse than no search."""
+
+    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> Sequence[Any]:
+        """Further candidates, given the scores of all so far. With none, the search ends."""
 
     def train(self, candidate: Any, score: float) -> tuple[Any, dict[str, Any], float]:
         """The final model, its parameters and its score, given the best trial."""
 
 
 def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
-    candidates = task.candidates(trials, rng)
-    size = -(-len(candidates) // BATCHES)
+    candidates = list(task.candidates(trials, rng))
+    outcomes: list[float | str] = []
     scores: list[float] = []
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
-        progress = stack.enter_context(Progress("tuning", len(candidates), "trials"))
-        futures = [
-            executor.submit(task.scorer, candidates[i : i + size]) for i in range(0, len(candidates), size)
-        ]
-        stack.callback(lambda: [future.cancel() for future in futures])
-        for future in futures:
-            scores += (batch := future.result())
-            progress.advance(len(batch))
+        progress = stack.enter_context(Progress("tuning", trials, "trials"))
+        while fresh := candidates[len(scores) :]:
+            size = -(-len(fresh) // BATCHES)
+            futures = [executor.submit(task.scorer, fresh[i : i + size]) for i in range(0, len(fresh), size)]
+            for future in futures:
+                stack.callback(future.cancel)
+            for future in futures:
+                outcomes += (batch := future.result())
+                progress.advance(len(batch))
+            scores = [math.inf if isinstance(outcome, str) else outcome for outcome in outcomes]
+            candidates += task.refine(scores, rng)
+    reasons = Counter(
+        x if isinstance(x, str) else "it diverged" for x, s in zip(outcomes, scores) if s == math.inf
+    )
+    failures = tuple(f"{count} x {reason}" for reason, count in reasons.most_common())
     best, discarded = int(np.argmin(scores)), int(np.isinf(scores).sum())
     if discarded == len(scores):
         raise DivergenceError(
-            f"all {discarded} trials failed; leave more parameters open, or try more trials"
+            f"all {discarded} trials failed ({'; '.join(failures[:3])}); "
+            "leave more parameters open, or try more trials"
         )
     model, params, score = task.train(candidates[best], scores[best])
-    model.search_ = Search(params, score, task.measure, len(scores), discarded)
+    model.search_ = Search(params, score, task.measure, len(scores), discarded, failures)
     return model
 
 

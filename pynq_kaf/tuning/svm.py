@@ -51,6 +51,9 @@ class SvmTask:
         drawn = ({name: float(f"{x:.3g}") for name, x in zip(self._ranges, values)} for values in zip(*draws))
         return [{name: getattr(self._model, name) for name in self._ranges}, *drawn]
 
+    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> Sequence[dict[str, Any]]:
+        return ()
+
     def train(self, candidate: dict[str, Any], score: float) -> tuple[SVC | SVR, dict[str, Any], float]:
         self._examples.fit(self._model.set_params(**candidate), self._examples.usable)
         return self._model, candidate, score
