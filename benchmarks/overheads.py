@@ -121,7 +121,7 @@ def choosing() -> None:
     textbook = fixed | {"mu0": 0.99, "preprocess": None}
     calls = [partial(pynq_kaf.run, long, **options) for options in ({}, params, textbook)]
     chosen, given, plain = best_cpu_times(calls, 2)
-    figure = f"{chosen:.2f} s; {chosen / given:.2f} of that with them given, {chosen / plain:.2f} of the textbook filter's"
+    figure = f"{chosen:.2f} s, {chosen / given:.2f} of that if given, {chosen / plain:.2f} of the textbook's"
     show("run() on 50 M samples, parameters chosen", figure)
 
 

@@ -132,12 +132,11 @@ def learned(model: KNLMS, data: Data, train: int | None, constellation: str | No
 
 def drive(model: KNLMS, data: Data, train: int | None, constellation: str | None) -> np.ndarray:
     """The predictions for all rows. With `train`, no later target reaches the model."""
-    if train is None:
-        out = _output(model, data) if data.spills else None
-        return model.learn(data.x, data.y, inputs=data.inputs, skip_gaps=True, out=out)
+    if train is None and not data.spills:
+        return model.learn(data.x, data.y, inputs=data.inputs, skip_gaps=True)
     out, (x, y, inputs) = _output(model, data), data.part(slice(train))
-    done = len(model.fit_predict(x, y, inputs=inputs, skip_gaps=True, out=out))
-    if train < len(data.x):
+    done = len((model.fit_predict if train else model.learn)(x, y, inputs=inputs, skip_gaps=True, out=out))
+    if train and train < len(data.x):
         done += len(_onward(model, data.part(slice(train, None)), constellation)(out=out[done:]))
     return out[:done]
 
