@@ -1,7 +1,13 @@
-/* Floating point: the phase loop, which follows a turning carrier. A chunk is at most KAF_PHASE_DELAY rows, so all
-   its phases are known before it starts. */
+/* Floating point: the slicer, and the phase loop that follows a turning carrier. A chunk is at most
+   KAF_PHASE_DELAY rows, so all its phases are known before it starts. */
 
 static const double PHASE_GAIN = 0x1p-8, FREQUENCY_GAIN = 0x1p-18;
+
+/* The level that is nearest to an output. */
+INLINE double decision(const kaf_filter *f, double output) {
+    const double unit = f->real.level_unit, top = f->schedule.levels - 1, odd = 2 * floor(output * (0.5 / unit)) + 1;
+    return (odd > top ? top : odd < -top ? -top : odd) * unit;
+}
 
 /* The cosine and sine, within 1e-14, from Taylor's series for a quarter of the angle. Unlike libm's, it vectorises. */
 INLINE void cosine_and_sine(double angle, double *cosine, double *sine) {
@@ -33,17 +39,15 @@ INLINE void turn_samples(kaf_filter *f, const void *x, const kaf_sample_type typ
     }
 }
 
-/* A row's targets stand for its decisions. Through a gap, the carrier turns on as it did. */
+/* Through a gap, the carrier turns on as it did. */
 static void follow_carrier(kaf_filter *f, int first, int end, bool gap) {
-    const number *predictions = f->predictions, *targets = f->targets;
+    const number *predictions = f->predictions;
     const double *bases = f->bases, full_scale = f->schedule.levels * f->real.level_unit;
     const double scale = 2 / (full_scale * full_scale);
     double *phases = (double *)f->array[PHASES] + phases_of(f), phase = phases[first - 1], frequency = f->now.frequency;
     for (int i = first; i < end; i++) {
-        const int re = 2 * i, im = re + 1;
-        const double cross = (bases[im] + predictions[im]) * (bases[re] + targets[re]) -
-                             (bases[re] + predictions[re]) * (bases[im] + targets[im]);
-        const double lead = gap ? 0 : cross * scale;
+        const double real = bases[2 * i] + predictions[2 * i], imaginary = bases[2 * i + 1] + predictions[2 * i + 1];
+        const double lead = gap ? 0 : (imaginary * decision(f, real) - real * decision(f, imaginary)) * scale;
         frequency += FREQUENCY_GAIN * lead;
         phases[i] = phase += frequency + PHASE_GAIN * lead;
     }

@@ -48,13 +48,6 @@ INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, nu
     return vsum(even + odd);
 }
 
-/* The target that the slicer gives a prediction. Both count from `base`. */
-INLINE number decision(const kaf_filter *f, number prediction, double base) {
-    const double unit = f->real.level_unit, top = f->schedule.levels - 1;
-    const double odd = 2 * floor((base + prediction) * (0.5 / unit)) + 1;
-    return (odd > top ? top : odd < -top ? -top : odd) * unit - base;
-}
-
 /* `plain` is a weight delay of 1, with targets. If `held` is not 0, it is the number of vectors in a row, and the
    weights stay in registers. */
 INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, const bool plain, const int held) {
@@ -65,6 +58,7 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, c
     const size_t row = f->now.row, wrap = f->ring_rows - 1;
     update *updates = f->array[UPDATES];
     number *targets = (number *)f->targets + first * outputs, *predictions = (number *)f->predictions + first * outputs;
+    const double *bases = (double *)f->bases + first * outputs;
     level sums[LOOKAHEAD + 1][GROUP], products[KAF_MAX_TERMS + LAGS][GROUP];
     if (reach) {
         if (f->coarse.count) round_kernels(f, 0, count);
@@ -95,7 +89,7 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, c
                 update_and_weigh(held ? registers[o] : weights[o], with.vectors, due_values, due, values);
             const int at = r * outputs + o;
             number prediction = lagging + missing;
-            if (deciding) targets[at] = decision(f, prediction, ((double *)f->bases)[first * outputs + at]);
+            if (deciding) targets[at] = decision(f, bases[at] + prediction) - bases[at];
             number error = (targets[at] - missing) - lagging;
             if (__builtin_expect(magnitude(error) > clips[o], 0)) error = error > 0 ? clips[o] : -clips[o];
             if (reach) {

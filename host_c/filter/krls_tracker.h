@@ -46,13 +46,14 @@ static void find_weights(const kaf_filter *f) {
 /* The entry whose loss would move the mean least, were the row added. The row itself is `size`. `misses` are the
    means at the row, less those that the present entries give there. */
 static int least_useful(const kaf_filter *f, const double *mixture, double residual, const double *misses) {
+    const int outputs = f->schedule.outputs == 1 ? 1 : KAF_MAX_OUTPUTS;
     double least = 0;
-    for (int o = 0; o < f->schedule.outputs; o++) least += misses[o] * misses[o];
+    for (int o = 0; o < outputs; o++) least += misses[o] * misses[o];
     int found = f->now.size;
     for (int j = 0; j < f->now.size; j++) {
         const double diagonal = residual * matrix_row(f, INVERSE, j)[j] + mixture[j] * mixture[j];
         double loss = 0;
-        for (int o = 0; o < f->schedule.outputs; o++) {
+        for (int o = 0; o < outputs; o++) {
             const double weight = residual * matrix_row(f, WEIGHTS, o)[j] - mixture[j] * misses[o];
             loss += weight * weight;
         }

@@ -32,13 +32,17 @@ def test_krls_matches_kafbox(shared, dtype):
     "name, taps, width, forgetting, entries, noise, decibels",
     [
         ("lorenz.dat", 6, 32, 1, 100, 1e-6, -56.82),
-        ("mg30.dat", 11, 0.6, 1, 200, 1e-5, -44.26),
+        ("mg30.dat", 11, 0.6, 1, 200, 1e-5, -41.55),
         ("santafe.dat", 10, 50, 1, 100, 1e-5, 15.83),
         ("mimotestbed8K.dat", 4, 3.1, 0.995, 100, 0.015, -10.41),
     ],
 )
 def test_the_tracker_reaches_kafboxs_figures(shared, name, taps, width, forgetting, entries, noise, decibels):
-    """The parameters and figures are those in KAFBOX's demonstrations, whose rows start with zeros."""
+    """The parameters and figures are those in KAFBOX's demonstrations, whose rows start with zeros.
+
+    For mg30 they still quote -44.26 dB, from a version that added its jitter to the covariance at each row.
+    The figure here is from a transcription of today's krlst.m.
+    """
     data = np.loadtxt(shared / "data" / name, delimiter=",", ndmin=2)
     x, y = (data[:, 0], data[:, 1]) if data.shape[1] == 2 else (data[:-1, 0], data[1:, 0])
     rows = matrix_rows(x, y)._replace(x=np.pad(x, (taps - 1, 0))[:, None])

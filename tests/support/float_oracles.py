@@ -96,9 +96,9 @@ class MixedFilter:
                     values = np.r_[linear, self.kernel(x, self.centres)]
                     out[n] = bases + (self.weights + self.steps.T @ self.values) @ values
                     continue
-                out[n], target = self.learn(linear, x, bases, target)
+                out[n] = self.learn(linear, x, bases, target)
                 if looping:
-                    lead = (complex(*out[n]) * complex(*target).conjugate()).imag / s.level_unit**2
+                    lead = (complex(*out[n]) * complex(*self.decide(out[n])).conjugate()).imag / s.level_unit**2
                     lead /= s.levels**2 / 2
             if looping:
                 self.frequency += FREQUENCY_GAIN * lead
@@ -109,9 +109,7 @@ class MixedFilter:
         s, kernels = self.s, self.update_dictionary(x)
         values = np.r_[linear, kernels]
         plain = bases + self.weights @ values
-        if target is None:
-            symbols = np.arange(1 - s.levels, s.levels, 2) * s.level_unit
-            target = symbols[abs(plain[:, None] - symbols).argmin(1)]
+        target = self.decide(plain) if target is None else target
         terms = [s.terms >> i & 1 for i in range(s.weight_delay - 1)]
         correction = (terms * (self.coarse(self.values) @ self.coarse(values))) @ self.steps
         clips = np.array(s.clips or np.inf)
@@ -120,7 +118,11 @@ class MixedFilter:
         rows = np.vstack([values, self.values])
         self.weights += np.outer(steps[-1], rows[-1])
         self.steps, self.values, self.row = steps[:-1], rows[:-1], self.row + 1
-        return plain + correction, target
+        return plain + correction
+
+    def decide(self, outputs):
+        symbols = np.arange(1 - self.s.levels, self.s.levels, 2) * self.s.level_unit
+        return symbols[abs(outputs[:, None] + 1e-14 - symbols).argmin(1)]  # a tie goes up
 
     def coarse(self, values):
         levels, first = (
