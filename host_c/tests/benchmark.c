@@ -32,7 +32,7 @@ int main(void) {
     printf("entries  taps  float32  float64  emulator\n");
     for (int i = 0; i < COUNT(sizes); i++) {
         const int entries = sizes[i][0], taps = sizes[i][1];
-        const kaf_schedule schedule = {taps, entries, 1, 1, 1, .terms = 0};
+        const kaf_schedule schedule = {1, 1, taps, 1, 1, 1, taps, entries, .terms = 0};
         printf("%7d %5d", entries, taps);
         for (kaf_sample_type type = KAF_SAMPLE_FLOAT32; type <= KAF_SAMPLE_FLOAT64; type++)
             printf(" %8.2f", rate_of(kaf_filter_new_float(&schedule, &settings, type), taps, entries));

@@ -53,6 +53,6 @@ kaf_filter *new_core(const kaf_schedule *schedule, bool wide) {
 kaf_float_settings settings_of_core(void) {
     return (kaf_float_settings){
         .gamma = M_LN2, .degree = 2, .coef0 = 1, .eta = 0.0625, .eps = 0.0625, .mu0 = exp2(-0.125), .nu = 0.01,
-        .clip = INFINITY,
+        .forgetting = 0.99, .bias = 0.5, .level_unit = 0.25,
     };
 }
