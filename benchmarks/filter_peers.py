@@ -6,26 +6,37 @@ import numba
 import numpy as np
 
 from pynq_kaf.cores.filter import FilterCore
-from pynq_kaf.filters.engine import FloatSettings
+from pynq_kaf.filters.engines.protocol import FilterSettings
 
 compiled: Any = numba.njit(fastmath={"nsz", "arcp", "contract", "afn", "reassoc"}, error_model="numpy")
 LEVELS = np.array(FilterCore.coarse_levels) / 2**FilterCore.coarse_fraction
 
 
-def learn(X: np.ndarray, y: np.ndarray, settings: FloatSettings) -> np.ndarray:
-    """A-priori predictions for rows whose offsets and differences are already taken."""
-    schedule, out = settings.schedule, np.empty_like(y)
-    gamma, eta, eps, mu0, clip = map(
-        X.dtype.type, (settings.gamma, settings.eta, settings.eps, settings.mu0, settings.clip)
-    )
-    if settings.method == "krls":
-        _krls(X, y, out, schedule.max_size, gamma, settings.nu)
-    elif settings.method != "knlms":
-        _lms(X, y, out, eta, eps, settings.method == "nlms")
+def learn(X: np.ndarray, y: np.ndarray, s: FilterSettings) -> np.ndarray:
+    """A textbook filter's a-priori predictions for rows whose offsets and differences are already taken."""
+    out = np.empty_like(y)
+    gamma, eta, eps, mu0, clip = map(X.dtype.type, (s.gamma, s.eta, s.eps, s.mu0, *(s.clips or [np.inf])))
+    if s.method == "krls":
+        _krls(X, y, out, s.max_size, gamma, s.nu)
+    elif not s.positions:
+        _lms(X, y, out, eta, eps, s.method != "lms")
     else:
-        delays = (schedule.dictionary_delay, schedule.weight_delay, schedule.guard)
-        options = (schedule.max_size, schedule.replace, schedule.terms != 0, settings.coarse_terms)
-        _knlms(X, y, out, gamma, eta, eps, mu0, clip, *delays, *options)
+        delays = (s.dictionary_delay, s.weight_delay, s.guard)
+        _knlms(
+            X,
+            y,
+            out,
+            gamma,
+            eta,
+            eps,
+            mu0,
+            clip,
+            *delays,
+            s.max_size,
+            s.replace,
+            s.terms != 0,
+            s.coarse_terms,
+        )
     return out
 
 

@@ -98,7 +98,9 @@ class MixedFilter:
                     continue
                 out[n] = self.learn(linear, x, bases, target)
                 if looping:
-                    lead = (complex(*out[n]) * complex(*self.decide(out[n])).conjugate()).imag / s.level_unit**2
+                    lead = (
+                        complex(*out[n]) * complex(*self.decide(out[n])).conjugate()
+                    ).imag / s.level_unit**2
                     lead /= s.levels**2 / 2
             if looping:
                 self.frequency += FREQUENCY_GAIN * lead
