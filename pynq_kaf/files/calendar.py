@@ -33,10 +33,8 @@ class Calendar:
     def _ticks(self, times: np.ndarray) -> np.ndarray:
         if self._day_rule is None:
             return times
-        return (
-            self._days_of(times.astype(np.int64).astype("M8[M]"))[self._day_rule].astype(float) * DAY
-            + self._clock
-        )
+        days = self._days_of(times.astype(np.int64).astype("M8[M]"))[self._day_rule]
+        return days.astype(float) * DAY + self._clock
 
     def _is_due(self, times: np.ndarray) -> np.ndarray:
         """False in a regular break: a part of the day, the week or the year that hardly ever has a row."""

@@ -5,12 +5,11 @@ A name is never enough: a column of numbers is a clock only if its values behave
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .cells import DATE_PARTS, MISSING, Kind, time_name, words
-from .dates import DAY, HOUR, Dates
+from .dates import DAY, HOUR, Dates, as_times
 from .table import Column, Table, quoted
 
 DATE_LIKE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?!\d)|\d:\d\d|\d[/.-]\w+[/.-]\d")
@@ -40,10 +39,6 @@ class Clock:
         return np.rint(numbers).astype(np.int64)
 
 
-def as_times(ticks: np.ndarray) -> np.ndarray:
-    return np.where(ticks == ticks, np.rint(ticks), -(2.0**63)).astype(np.int64).view("M8[us]")  # that is NaT
-
-
 def number_labels(column: Column) -> np.ndarray:
     whole = column.is_whole and np.abs(column.numbers).max() < 2**63
     return column.numbers.astype(np.int64 if whole else float)
@@ -59,28 +54,27 @@ def find_clock(table: Table, columns: list[Column]) -> tuple[Clock | None, list[
     dated = [c for c in columns if c.kind is Kind.DATE]
     named = [(c, meaning) for c in columns if (meaning := time_name(c.name)) and c.is_real]
     parts = {m: c for c, m in named[::-1] if m in DATE_PARTS and c.is_whole and _runs_one_way(c.numbers, 2)}
-    clock, used = None, dated + list(parts.values())
-    if dated:
-        clock = _date_clock(table, dated, parts.get("hour"))
+    clock = _date_clock(table, dated, parts.get("hour")) if dated else None
     if len(parts) > 1 and "year" in parts and not (clock and clock.absolute):
-        roles = tuple(part for part in DATE_PARTS if part in parts)
-        roles = tuple(r for r in roles if r != "week" or "month" not in roles)
-        roles = tuple(r for r in roles if r not in ("quarter", "doy") or "month" not in roles)
-        labels = np.array(
-            [" ".join(cells) for cells in zip(*(Column(0, "", parts[r].numbers).cells() for r in roles))], "S"
-        )
-        dates = Dates(labels, tuple("doy" if r == "day" and "month" not in roles else r for r in roles))
-        if not np.isnan(dates.ticks).any():
-            clock = Clock(
-                " ".join(parts[role].title for role in roles), labels, dates.ticks, True, True, dates
-            )
-    unnamed = [(c, "") for c in columns[:1] if c.position == 1 and not c.name and c.is_whole]
+        clock = _parts_clock(parts) or clock
+    used = dated + list(parts.values())
+    unnamed = [(c, "") for c in columns[:1] if c.position == 1 and not c.name and c.direction and c.is_whole]
     for column, meaning in sorted(named, key=lambda pair: pair[1] not in ("year", "date")) + unnamed:
         if clock is None:
             used += [column] if (clock := _number_clock(column, meaning)) else []
         elif words(column.name) != ("t",) and _keeps_time(column.numbers.astype(float), clock.ticks):
             used.append(column)
     return clock, used
+
+
+def _parts_clock(parts: dict[str, Column]) -> Clock | None:
+    needless = ("quarter", "week", "doy") if "month" in parts else ()
+    roles = [part for part in DATE_PARTS if part in parts and part not in needless]
+    rows = zip(*(number_labels(parts[role]).astype(str) for role in roles))
+    labels = np.array(list(map(" ".join, rows)), "S")
+    dates = Dates(labels, tuple("doy" if role == "day" and not needless else role for role in roles))
+    name = " ".join(parts[role].title for role in roles)
+    return None if np.isnan(dates.ticks).any() else Clock(name, labels, dates.ticks, True, True, dates)
 
 
 def _keeps_time(values: np.ndarray, ticks: np.ndarray) -> bool:
@@ -95,15 +89,11 @@ def _keeps_time(values: np.ndarray, ticks: np.ndarray) -> bool:
 
 def _date_clock(table: Table, columns: list[Column], hours: Column | None) -> Clock:
     """From the first whole date, with any time of day that has a column of its own."""
-    clocks = [_read_dates(table, column) for column in columns[:3]]
-    clock, column = max(
-        zip(clocks, columns),
-        key=lambda pair: (pair[0].absolute, pair[0].dates is None or pair[0].dates.roles[:1] != ("hour",)),
-    )
-    of_day = [
-        c for k, c in zip(clocks, columns) if k.dates and k.dates.roles[:1] == ("hour",) and c is not column
-    ]
-    finer = next(iter(of_day), hours if (np.diff(clock.ticks) == 0).any() else None)
+    clocks = {column: _read_dates(table, column) for column in columns[:3]}
+    of_day = [c for c, k in clocks.items() if k.dates and not k.absolute and k.dates.roles[:1] == ("hour",)]
+    column = max(clocks, key=lambda c: (clocks[c].absolute, c not in of_day))
+    clock = clocks[column]
+    finer = next((c for c in of_day if c is not column), hours if (np.diff(clock.ticks) == 0).any() else None)
     if not finer or np.nan_to_num(clock.ticks % DAY).any() or (finer is hours and finer.numbers.max() > 24):
         return clock
     days = column.cells() if column.is_text else column.data.astype("M8[D]").astype(str)
@@ -119,42 +109,27 @@ def _read_dates(table: Table, column: Column) -> Clock:
     unread = np.flatnonzero(np.isnan(dates.ticks)).tolist()
     for row in unread:
         if (cell := labels[row].decode()).lower() not in MISSING or unread == [len(labels) - 1]:
-            raise table.error(
-                row, f"{column} has {quoted(cell)}, not a date or a time; correct or remove the row"
-            )
+            raise table.error(row, f"{column} has {quoted(cell)}, not a date or a time; correct the row")
     return Clock(column.title, labels, dates.ticks, True, "year" in dates.roles, dates)
 
 
 def _number_clock(column: Column, meaning: str) -> Clock | None:
     values, labels = column.numbers.astype(float), number_labels(column)
     low, high, steps = np.fmin.reduce(values), np.fmax.reduce(values), np.diff(values)
-    if not np.isfinite(high - low) or not (
-        meaning or (len(steps) > 1 and ((steps > 0).all() or (steps < 0).all()))
-    ):
-        return None
     if labels.dtype.kind == "i" and re.fullmatch(r"(?:19|20)\d\d(?:\d\d){1,5}", str(labels[0])):
         texts = np.array(labels.astype("S").tolist())
         dates = Dates(texts, DIGIT_ROLES[: len(texts[0]) // 2 - 1])
         if not np.isnan(dates.ticks).any():
             return Clock(column.title, texts, dates.ticks, True, True, dates)
-    for (first, last), epoch in EPOCHS.items():
-        if first <= low <= high <= last and (
-            meaning in ("", "date") or (first > 1e8 and _runs_one_way(values))
-        ):
-            return Clock(
-                column.title, labels, values * epoch[0] + epoch[1], True, meaning != "time", epoch=epoch
-            )
-    is_year = 1600 <= low <= high <= 2200 and meaning in ("", "year", "date")
-    falls_unevenly = (
-        2 * (steps < 0).sum() > len(steps) and np.mean(abs(steps / np.median(steps) - 1) < 0.25) <= 0.5
-    )
-    if is_year or (
-        meaning
-        and _runs_one_way(values, 2 if meaning in DATE_PARTS and column.is_whole else 10)
-        and not falls_unevenly
-    ):
-        return Clock(column.title, labels, values, absolute=meaning in ("", "year", "date"))
-    return None
+    absolute = meaning in ("", "year", "date")
+    one_way = _runs_one_way(values, 2 if meaning in DATE_PARTS and column.is_whole else 10)
+    for (first, last), (unit, zero) in EPOCHS.items():
+        if first <= low <= high <= last and (absolute or (first > 1e8 and one_way)):
+            return Clock(column.title, labels, values * unit + zero, True, True, epoch=(unit, zero))
+    if 2 * (steps < 0).sum() > len(steps):  # a time falls evenly, and a cooling curve does not
+        one_way &= bool(np.mean(abs(steps / np.median(steps) - 1) < 0.25) > 0.5)
+    is_clock = (absolute and 1600 <= low <= high <= 2200) or (meaning and one_way and np.isfinite(high - low))
+    return Clock(column.title, labels, values, absolute=absolute) if is_clock else None
 
 
 def is_newest_first(table: Table, clock: Clock, others: list[Column]) -> bool:
@@ -164,18 +139,13 @@ def is_newest_first(table: Table, clock: Clock, others: list[Column]) -> bool:
     if newest_first := bool((steps < 0).sum() > (steps > 0).sum()):
         table.notes.append(f"{name} runs newest first, so the rows were reversed")
     backward = np.flatnonzero(steps > 0 if newest_first else steps < 0)
-    far = backward[
-        np.abs(steps[backward]) > (HOUR if clock.dated else 0)
-    ]  # summer time ends with a step back
-    if len(far) and clock.absolute:
-        raise table.error(
-            rows[far[0] + 1], f"{name} is out of order; sort the rows by time, and keep one series to a file"
-        )
+    slack = HOUR if clock.dated else 0  # summer time ends with a step back
+    if clock.absolute and len(far := backward[np.abs(steps[backward]) > slack]):
+        way_out = "sort the rows by time, and keep one series to a file"
+        raise table.error(rows[far[0] + 1], f"{name} is out of order; {way_out}")
     if len(backward):
-        place = table.place(rows[backward[0] + 1])
-        table.notes.append(
-            f"the time steps back at {place} ({len(backward):,} in all); the rows were not sorted"
-        )
+        place = f"{table.place(rows[backward[0] + 1])} ({len(backward):,} in all)"
+        table.notes.append(f"the time steps back at {place}; the rows were not sorted")
     if 2 * (steps == 0).sum() >= len(steps) > 0:
         for column in (c for c in others if c.kind in (Kind.TEXT, Kind.MIXED) or table.is_id(c)):
             cells = column.cells()
@@ -188,22 +158,14 @@ def is_newest_first(table: Table, clock: Clock, others: list[Column]) -> bool:
 def years_fall(table: Table, columns: list[Column]) -> bool:
     """With no clock to go by: whether the years in unreadable dates run backwards. Lesser hints are noted."""
     for column in columns:
-        if column.kind in (Kind.TEXT, Kind.MIXED) and (
-            time_name(column.name) or DATE_LIKE.search(column.cells(1)[0])
-        ):
-            years: Any = np.array([int(year) for year in DATE_LIKE.findall(column.data) if year])
-            falls = len(years) == column.rows and years[0] > years[-1] and (np.diff(years) <= 0).all()
-            order = (
-                "its years fall, so the rows were reversed" if falls else "the rows are taken as oldest first"
-            )
-            table.notes.append(f"{column} cannot be read as dates; {order}")
-            return bool(falls)
-        if (
-            column.position == 1
-            and column.is_real
-            and column.rows > 2
-            and (column.numbers[1:] < column.numbers[:-1]).all()
-        ):
+        is_words = column.kind in (Kind.TEXT, Kind.MIXED)
+        if is_words and (time_name(column.name) or DATE_LIKE.search(column.cells(1)[0])):
+            years = [year for year in DATE_LIKE.findall(column.data) if year]
+            falls = len(years) == column.rows and years[0] > years[-1] and years == sorted(years)[::-1]
+            order = "were reversed, since its years fall" if falls else "are taken as oldest first"
+            table.notes.append(f"{column} cannot be read as dates, and the rows {order}")
+            return falls
+        if column.position == 1 and column.direction < 0:
             way_out = "if it is the time, name it 'time' in the header"
             table.notes.append(f"{column} counts down, but the rows are taken as oldest first; {way_out}")
     return False

@@ -27,6 +27,7 @@ WEEKDAYS = parser.parserinfo.WEEKDAYS
 WORD, ZEROS = re.compile(r"[^\W\d_]+"), bytes.maketrans(b"123456789", b"0" * 9)
 FRACTION = rb"((?<=:00\.)0+|(?<=[ :]00[:.]00\.00\.)0+|(?<=:00:00[,:])0+)"
 FIELD = re.compile(FRACTION + rb"|(?<![0T])(?<!0{8}[ _-])0000|(?<!0)000(?!0)|00?")
+HALF_DAY = re.compile(r"(?i)(?<![a-z])[ap](?=m\b)")
 NO_DATE = re.compile(r"[;|\t]|(?<!:00:00),0")  # these set cells apart
 RESPELLINGS = [  # into what dateutil knows
     (r"(?i)[-_ ]?[QW](\d\d)", r" \1"),
@@ -41,6 +42,10 @@ RESPELLINGS = [  # into what dateutil knows
 RANGES = {"month": range(1, 13), "day": range(1, 32), "quarter": range(1, 5), "week": range(1, 54)}
 RANGES |= {"doy": range(1, 367), "minute": range(60), "second": range(61)}
 READINGS = ("day first", "month first", "year first")
+
+
+def as_times(ticks: np.ndarray) -> np.ndarray:
+    return np.where(ticks == ticks, np.rint(ticks), -(2.0**63)).astype(np.int64).view("M8[us]")  # that is NaT
 
 
 def _named_month(text: str) -> int:
@@ -100,9 +105,7 @@ class Dates:
         groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         readings = {tuple(roles or _roles(s, r) for s in self._shapes): r for r in reversed(READINGS)}
         tried = {meanings: self._convert(texts, groups, meanings) for meanings in reversed(readings)}
-        best, *others = tried
-        if others:
-            best = min(tried, key=lambda meanings: _untidiness(tried[meanings], readings[meanings]))
+        best = min(tried, key=lambda m: _untidiness(tried[m], readings[m]) if len(tried) > 1 else ())
         self.ticks, self._meanings = tried[best], best
         last = len(texts) - 1 - np.argmin(np.isnan(self.ticks[::-1]))
         self._example, self.roles = bytes(texts[last]), best[codes[last]] or ()
@@ -116,30 +119,24 @@ class Dates:
             valid = np.full(len(rows), roles is not None and len(roles) == len(fields))
             block = digits[rows] - ord("0")
             for field, role in zip(fields, roles or ()):
-                powers = 10.0 ** np.arange(len(field[0]))[::-1] / (10 ** len(field[0]) if field[1] else 1)
-                part[role] = number = sum(
-                    block[:, field.start() + i] * p for i, p in enumerate(powers[:, None])
-                )
+                powers = 10.0 ** np.arange(len(field[0]))[::-1]
+                number = block[:, slice(*field.span())] @ powers
+                part[role] = number / (10 * powers[0]) if field[1] else number
                 if role in RANGES:
                     valid &= (RANGES[role].start <= number) & (number < RANGES[role].stop)
             hour, minutes = part.get("hour", 0), part.get("zone minutes", 0)
-            if half := re.search(r"(?i)(?<![a-z])([ap])m\b", text):
-                hour = hour % 12 + 12 * (half[1] in "pP")
-            months[rows] = np.where(
-                valid, 12 * part["year"] + part["month"] + 3 * part["quarter"] - 4, np.nan
-            )
-            days[rows], seconds = part["day"] - 1, part.get("second", 0) + part.get("fraction", 0)
+            if half := HALF_DAY.search(text):
+                hour = hour % 12 + 12 * (half[0] in "pP")
+            month = 12 * part["year"] + part["month"] + 3 * part["quarter"] - 4
+            months[rows], days[rows] = np.where(valid, month, np.nan), part["day"] + part["doy"] - 2
             if "week" in part:  # the first week holds 4 January
                 fourth = (np.int64(part["year"]) - 1970).astype("M8[Y]").astype("M8[D]").astype(float) + 3
-                hour = hour + 24 * (7 * part["week"] - 4 - (fourth + 3) % 7)
-            clock[rows] = (
-                (part["doy"] - 1) * DAY
-                + hour * HOUR
-                + np.rint((60 * part.get("minute", 0) + seconds) * SECOND)
-            )
-            zone[rows] = (part.get("zone", 0) + minutes // 100 + minutes % 100 / 60) * (
-                1 if "+" in text else -1
-            )
+                days[rows] = 7 * part["week"] - 4 - (fourth + 3) % 7
+            seconds = 60 * part.get("minute", 0) + part.get("second", 0) + part.get("fraction", 0)
+            clock[rows], sign = hour * HOUR + np.rint(seconds * SECOND), 1 if "+" in text else -1
+            zone[rows] = sign * (part.get("zone", 0) + minutes // 100 + minutes % 100 / 60)
+        if not any("year" in (roles or ()) for roles in meanings):  # a leap year only if it shows
+            months += 12 * (not ((months % 12 == 1) & (days == 28)).any())
         known = np.flatnonzero(months == months)
         months, ticks = months[known], np.full(len(texts), np.nan)
         if len(known) and months.max() < 1200:  # two-digit years may pass from one century to the next
@@ -151,15 +148,10 @@ class Dates:
 
     def spell(self, ticks: np.ndarray) -> np.ndarray:
         """Ticks as UTF-8 text, in the manner of the last date."""
-        pairs = (
-            zip(FIELD.finditer(shape), roles or ()) for shape, roles in zip(self._shapes, self._meanings)
-        )
+        pairs = (zip(FIELD.finditer(s), roles or ()) for s, roles in zip(self._shapes, self._meanings))
         narrow = {role for pair in pairs for field, role in pair if len(field[0]) == 1}
-        narrow |= (
-            {"day", "month"}
-            if narrow & {"day", "month"} or re.search(rb"\d[snrt][tdh]", self._example)
-            else set()
-        )
+        if narrow & {"day", "month"} or re.search(rb"\d(?:st|nd|rd|th)", self._example):
+            narrow |= {"day", "month"}
         pattern, places = self._example, 6
         for field, role in reversed(list(zip(FIELD.finditer(pattern.translate(ZEROS)), self.roles))):
             width = 1 if role in narrow else len(field[0])
@@ -167,9 +159,7 @@ class Dates:
             if not role.startswith("zone"):
                 pattern = pattern[: field.start()] + f"{{{key}:0{width}}}".encode() + pattern[field.end() :]
         text, names = re.sub(r"(?<=})(?:st|nd|rd|th)\b", "{ordinal}", pattern.decode()), self._month_names()
-        text, halves = re.subn(
-            r"(?i)(?<![a-z])[ap](?=m\b)", lambda m: "{half}" if m[0].islower() else "{HALF}", text
-        )
+        text, halves = HALF_DAY.subn(lambda letter: "{half}" if letter[0].islower() else "{HALF}", text)
         text = re.sub(r"(?<![{\w])[^\W\d_]{3,}", _placeholder, text)
 
         def spelled(date: datetime) -> bytes:
@@ -183,9 +173,7 @@ class Dates:
             named = {"name": names[date.month - 1], "weekday": WEEKDAYS[date.weekday()], "ordinal": ordinal}
             return text.format(**parts, **named, half=half, HALF=half.upper()).encode()
 
-        return np.array(
-            [spelled(datetime(1970, 1, 1) + timedelta(microseconds=t)) for t in ticks.tolist()], "S"
-        )
+        return np.array([spelled(date) for date in as_times(ticks).tolist()], "S")
 
     def _month_names(self) -> list[str]:
         """As the dates spell them. Any that they lack take the others' language, length and letter case."""

@@ -22,16 +22,13 @@ def read_delimited(source: str, lines: list[str], decimal: str | None) -> Table:
     header, width = layout.header, len(layout.kinds)
     table = Table(source, [], hint=layout.hint)
     if width > MAX_COLUMNS:
-        raise ValueError(
-            f"{source} has over {MAX_COLUMNS:,} columns, the limit; put each sample on its own row"
-        )
+        raise ValueError(f"{source} has over {MAX_COLUMNS:,} columns, the limit; give each sample a row")
     if layout.has_title:
         table.notes.append(f"the data start at line {layout.start + 1:,}")
     if footer := find_footer(lines, layout):
-        table.notes.append(
-            f"the data end above line {footer[0] + 1:,}, which starts with {quoted(footer[1])}"
-        )
-        del lines[footer[0] :]
+        end, first = footer
+        table.notes.append(f"the data end above line {end + 1:,}, which starts with {quoted(first)}")
+        del lines[end:]
     may_end_row = width > 1 and layout.kinds[-1] is Kind.EMPTY and not any(header[width - 1 :])
     table.lines, texts = _split_columns(source, lines, layout, width - may_end_row)
     if may_end_row and not texts[-1].strip("\0 \t"):  # each row ends with a separator
@@ -59,9 +56,8 @@ def _split_columns(source: str, lines: list[str], layout: Layout, least: int) ->
 
     for line, cells in split_rows(lines, layout.separator, layout.start):
         if len(cells) != width or cells[0] < "$":  # the first cell may be empty, padded or a comment
-            if COMMENT.match(lines[line]) or not (
-                "".join(cells).strip() or (width == 1 and '"' in lines[line])
-            ):
+            is_gap = width == 1 and '"' in lines[line]
+            if COMMENT.match(lines[line]) or not (is_gap or "".join(cells).strip()):
                 continue
             if len(cells) < least or "".join(cells[width:]).strip():
                 between = "spaces" if layout.separator == BLANKS else repr(layout.separator)
@@ -81,9 +77,8 @@ def _split_columns(source: str, lines: list[str], layout: Layout, least: int) ->
 
 def settle_decimal_mark(table: Table, decimal: str | None, separator: str = ",") -> None:
     """Where no number shows which mark is decimal, 1,234 may be a thousand times 1.234."""
-    columns = [
-        c for c in table.columns if c.is_text and ("." in c.data or "," in c.data) and c.kind is Kind.NUMBER
-    ]
+    marked = (c for c in table.columns if c.is_text and ("." in c.data or "," in c.data))
+    columns = [column for column in marked if column.kind is Kind.NUMBER]
     commas = any("," in column.data for column in columns)
     if not decimal and (commas or separator != ","):
         cells = (unquoted(m["cell"]) for c in columns for m in islice(PROOF.finditer("\0" + c.data), 24))
@@ -101,9 +96,7 @@ def settle_decimal_mark(table: Table, decimal: str | None, separator: str = ",")
             way_out = "name the file's decimal mark with decimal='.' or decimal=','"
             column.problem = str(table.error(text.count("\0", 0, doubtful.start()), f"{doubt}; {way_out}"))
         elif (mark, separator) == (".", ";"):
-            table.notes.append(
-                "points are taken as decimal marks; if they set off thousands, pass decimal=','"
-            )
+            table.notes.append("points are taken as decimal marks; for thousands, pass decimal=','")
 
 
 def as_column(text: str, decimal: str | None) -> str:

@@ -15,6 +15,7 @@ MAX_TITLE_ROWS, MAX_FOOTER_LINES, MAX_NAME, SAMPLE_ROWS = 5_000, 50, 200, 12
 SURE_NAMES = ("date", "time", "label", "class", "target")
 COMMENT = re.compile(r"#(?: |\Z)")
 UNIT = re.compile(r"(?i)[(\[].*[)\]]|.{0,10}[/%°²³\\].{0,10}|.{0,4}|[ymdhs:/. -]+|units?|volts|ampere|second")
+HOUR_OR_VALUE = re.compile(r"[-./]\d+ \d\d?\Z")  # after a date
 DAMAGED_NUMBER = re.compile(r"[\W_]*\d[\W\d_]*\Z")
 COMMA_NUMBER = re.compile(r"([+-]?\d{1,18}(?:\.\d{3}){0,5})(?:,(\d+)(?:[eE][+-]?\d+|(?<=,\d{3})\.\d+)?)?")
 TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|median|mittelwert):?\Z")
@@ -67,9 +68,8 @@ def find_layout(lines: list[str], source: str, decimal: str | None) -> Layout:
         if layout := _best_separator(lines, sample, source, decimal):
             return _settle_commas(lines, sample, layout, decimal)
     first = next(filter(str.strip, lines), "")
-    raise ValueError(
-        f"{source} has no rows of numbers; it {f'starts with {quoted(first)}' if first else 'is empty'}"
-    )
+    seen = f"starts with {quoted(first)}" if first else "is empty"
+    raise ValueError(f"{source} has no rows of numbers; it {seen}")
 
 
 def _best_separator(lines: list[str], sample: list[int], source: str, decimal: str | None) -> Layout | None:
@@ -81,16 +81,12 @@ def _best_separator(lines: list[str], sample: list[int], source: str, decimal: s
             continue
         if best and separator == NO_SEPARATOR and layout.kinds != [Kind.NUMBER]:
             continue
-        if (
-            best
-            and separator == BLANKS
-            and (best.header_fits or (layout.unexplained and not layout.header_fits))
-        ):
+        sure = layout.header_fits or not layout.unexplained
+        if best and separator == BLANKS and (best.header_fits or not sure):
             # Blanks occur inside cells too. With no header to tell, "Pit 4,5" may end in 5 or in 4.5.
             cells = (c for row in layout.rows for c, kind in zip(row, layout.kinds) if kind is Kind.NUMBER)
-            doubtful = (
-                best.separator == "," and not best.header_fits and next((c for c in cells if "," in c), "")
-            )
+            is_open = best.separator == "," and not best.header_fits
+            doubtful = next((cell for cell in cells if is_open and "," in cell), None)
             if doubtful and decimal is None:
                 way_out = "add a header, or name the file's decimal mark with decimal='.' or decimal=','"
                 raise ValueError(f"in {source}, {doubtful!r} may be one number or two; {way_out}")
@@ -104,24 +100,21 @@ def _try_separator(lines: list[str], sample: list[int], separator: str) -> Layou
     if separator not in (BLANKS, NO_SEPARATOR) and not any(separator in lines[i] for i in sample):
         return None
     rows = [list(map(unquoted, next(split_rows(lines, separator, i))[1])) for i in sample]
-    kinds = [set(map(cell_kind, row)) for row in rows]
-    numeric = [
-        r for r, k in zip(rows, kinds) if k & {Kind.NUMBER, Kind.MIXED} or k >= {Kind.DATE, Kind.EMPTY}
-    ]
+    numeric = [row for row in rows if _has_number(set(map(cell_kind, row)))]
     widths = Counter(map(len, numeric or (rows if len(rows) > 2 and separator in "\t;|," else [])))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     if width < (1 if separator == NO_SEPARATOR else 2):
         return None
     strays = [c for row in rows for c in row if len(row) != width or cell_kind(c) in (Kind.TEXT, Kind.MIXED)]
-    strays += re.findall(
-        r"(?m)[-./]\d+ \d\d?$", "\n".join(c for row in rows for c in row)
-    )  # an hour, or a value
-    rows = [row for row in numeric or rows if len(row) == width]
-    layout = Layout(
-        separator, rows, list(map(column_kind, zip(*rows))), len("".join(strays).replace(" ", ""))
-    )
+    strays += [cell for row in rows for cell in row if HOUR_OR_VALUE.search(cell)]
+    rows, unexplained = [r for r in numeric or rows if len(r) == width], len("".join(strays).replace(" ", ""))
+    layout = Layout(separator, rows, list(map(column_kind, zip(*rows))), unexplained)
     _find_header(lines, layout)
     return layout
+
+
+def _has_number(kinds: set[Kind]) -> bool:
+    return Kind.NUMBER in kinds or Kind.MIXED in kinds or kinds >= {Kind.DATE, Kind.EMPTY}
 
 
 def _settle_commas(lines: list[str], sample: list[int], layout: Layout, decimal: str | None) -> Layout:
@@ -133,9 +126,8 @@ def _settle_commas(lines: list[str], sample: list[int], layout: Layout, decimal:
     pairs, single = (_try_separator(lines, sample, separator) for separator in (",", NO_SEPARATOR))
     if pairs is None or single is None:
         return layout
-    counts_up = len(numbers) > 1 and all(
-        a < b for a, b in pairwise(int(m[1].replace(".", "")) for m in numbers)
-    )
+    wholes = [int(match[1].replace(".", "")) for match in numbers]
+    counts_up = len(wholes) > 1 and all(a < b for a, b in pairwise(wholes))
     padded = any(match[1] == "-0" or re.match(r"0\d", match[2] or "") for match in numbers)
     one_column = len(pairs.header) == 1 or not all(match[2] for match in numbers)
     pairs.hint = "If its commas are decimal marks, pass decimal=','."
@@ -152,11 +144,7 @@ def _find_header(lines: list[str], layout: Layout) -> None:
         if COMMENT.match(lines[line]):
             comment = split_line(lines[line][2:], layout.separator)
         elif any(cells) or lines[line] == '""':
-            role = (
-                _row_role(cells, layout)
-                if set(layout.kinds) - {Kind.TEXT, Kind.EMPTY}
-                else ("data" if above else "title")
-            )
+            role = _row_role(cells, layout)
             start = None if role == "title" else line if start is None else start
             if role == "data":
                 break
@@ -184,9 +172,11 @@ def _is_units(row: list[str], above: list[str], width: int) -> bool:
 
 def _row_role(cells: list[str], layout: Layout) -> str:
     """Whether a row near the top is "data", a "title" (the header is one) or "doubtful"."""
-    pairs = [
-        (cell_kind(c), kind) for c, kind in zip(cells, layout.kinds) if kind not in (Kind.TEXT, Kind.EMPTY)
-    ]
+    typed = [(c, kind) for c, kind in zip(cells, layout.kinds) if kind not in (Kind.TEXT, Kind.EMPTY)]
+    if {Kind.TEXT, Kind.EMPTY}.issuperset(layout.kinds):  # only a value comes again in its column
+        recurs = any(c in column[cells == layout.rows[0] :] for c, column in zip(cells, zip(*layout.rows)))
+        return "data" if recurs else "title"
+    pairs = [(cell_kind(cell), kind) for cell, kind in typed]
     fits = [k is due or (due is Kind.MIXED and k is not Kind.TEXT) for k, due in pairs if k is not Kind.EMPTY]
     if any(fits) and _names_columns(cells, layout):
         return "title"
@@ -202,10 +192,8 @@ def _row_role(cells: list[str], layout: Layout) -> str:
 def _names_columns(cells: list[str], layout: Layout) -> bool:
     """Whether a row with numbers in it is a header all the same: "id,2019,2020", or pandas' ",0,1"."""
     columns = list(zip(cells, zip(*layout.rows)))
-    if any(
-        c[:1].isalpha() and c not in rest and (c.lower() in SURE_NAMES or is_id_name(c))
-        for c, rest in columns
-    ):
+    words = [cell for cell, column in columns if cell[:1].isalpha() and cell not in column]
+    if any(word.lower() in SURE_NAMES or is_id_name(word) for word in words):
         return True
     numbered = [(cell, column) for cell, column in columns if cell.isdecimal()]
     if [cell for cell, _ in numbered] != [str(i) for i in range(len(numbered))] or not numbered:
@@ -218,23 +206,18 @@ def _names_columns(cells: list[str], layout: Layout) -> bool:
 
 def find_footer(lines: list[str], layout: Layout) -> tuple[int, str] | None:
     """The line and the first words of any remarks and rows of totals below the data."""
-    footer, doubtful, width = None, False, len(layout.kinds)
-    upwards = (
-        i for i in range(len(lines) - 1, layout.start, -1) if lines[i].strip(f' \t"{layout.separator}')
-    )
+    footer, doubtful, width, filler = None, False, len(layout.kinds), f' \t"{layout.separator}'
+    upwards = (i for i in range(len(lines) - 1, layout.start, -1) if lines[i].strip(filler))
     for line in islice((i for i in upwards if not COMMENT.match(lines[i])), MAX_FOOTER_LINES):
+        if lines[line].count('"') % 2:
+            break
         cells = split_line(lines[line], layout.separator)
         first = next(filter(None, cells), "")
         misplaced = any(cell and kind in (Kind.NUMBER, Kind.DATE) for cell, kind in zip(cells, layout.kinds))
+        misshapen = len(cells) < width - (layout.kinds[-1] is Kind.EMPTY) or any(cells[width:])
         all_words = all(not cell or cell_kind(cell) is Kind.TEXT for cell in cells) and not doubtful
-        is_remark = all_words and (
-            misplaced or len(cells) < width - (layout.kinds[-1] is Kind.EMPTY) or any(cells[width:])
-        )
-        if lines[line].count('"') % 2:
-            break
-        if is_remark or (
-            TOTAL.match(first) and not any(first in text for text in lines[layout.start : line])
-        ):
+        is_total = TOTAL.match(first) and not any(first in text for text in lines[layout.start : line])
+        if is_total or (all_words and (misplaced or misshapen)):
             footer, doubtful = (line, first), False
         elif not (doubtful := bool(STATISTIC.match(first))):
             break

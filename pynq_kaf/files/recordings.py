@@ -63,9 +63,8 @@ def read_raw(data: memoryview, datatype: str, channels: int = 1) -> tuple[list[n
     if extra or not count:
         cause = f"it ends in mid-sample, {extra} bytes after {count:,} samples" if extra else "it is empty"
         raise ValueError(f"{cause} of {datatype}; check its type, or cut it to {len(data) - extra:,} bytes")
-    numbers = np.frombuffer(data, f"{'>' if match[3] == '_be' else '<'}{kind}{size}").reshape(
-        count, channels, parts
-    )
+    order = ">" if match[3] == "_be" else "<"
+    numbers = np.frombuffer(data, f"{order}{kind}{size}").reshape(count, channels, parts)
     if kind == "u":
         numbers = (numbers ^ numbers.dtype.type(1 << 8 * size - 1)).astype(f"u{size}").view(f"i{size}")
     wide = np.int16 if size <= 2 else np.float32 if (kind, size) == ("f", 4) else np.float64
@@ -81,27 +80,24 @@ def read_sigmf(path: str) -> tuple[list[np.ndarray], Origin]:
     try:
         if path.endswith(".sigmf"):
             with tarfile.open(path, "r:") as archive:
-                (meta,), (data,) = (
-                    [contents(path)[m.offset_data :][: m.size] for m in archive if m.name.endswith(s)]
-                    for s in SIGMF_PAIR
-                )
+                members = {m.name[-11:]: contents(path)[m.offset_data :][: m.size] for m in archive}
+                if sum(name.endswith(SIGMF_PAIR) for name in archive.getnames()) != 2:
+                    raise ValueError("it does not hold exactly one recording; unpack it with tar")
+            meta, data = (members[suffix] for suffix in SIGMF_PAIR)
             metadata = json.loads(bytes(meta))
         else:
             metadata = json.loads(bytes(contents(paths[0])))
             name = os.path.basename(metadata["global"].get("core:dataset", paths[1]))
             paths[1] = os.path.join(os.path.dirname(path), name)
             data = contents(paths[1])
-        overall, headers = (
-            metadata["global"],
-            [c.get("core:header_bytes", 0) for c in metadata.get("captures", [])],
-        )
+        overall = metadata["global"]
+        headers = [capture.get("core:header_bytes", 0) for capture in metadata.get("captures", [])]
         if any(headers[1:]):
             raise ValueError("it has headers between its samples; save it as a conforming recording")
         data = data[sum(headers) : len(data) - overall.get("core:trailing_bytes", 0)]
         channels, origin = read_raw(data, overall["core:datatype"], overall.get("core:num_channels", 1))
-        return channels, Origin(
-            tuple(paths), float(overall.get("core:sample_rate", 0)) or None, metadata
-        ) + origin
+        rate = float(overall.get("core:sample_rate", 0)) or None
+        return channels, Origin(tuple(paths), rate, metadata, origin.sample_type)
     except (KeyError, TypeError, AttributeError, ZeroDivisionError, tarfile.TarError) as error:
         raise ValueError(f"it is not a SigMF recording ({error!r})") from error
 

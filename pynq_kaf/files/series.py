@@ -7,7 +7,8 @@ import numpy as np
 
 from .calendar import Calendar
 from .cells import Kind
-from .clocks import Clock, as_times, find_clock, is_newest_first, number_labels, years_fall
+from .clocks import Clock, find_clock, is_newest_first, number_labels, years_fall
+from .dates import as_times
 from .sources import open_table
 from .table import Column, Origin, Table
 
@@ -52,94 +53,76 @@ def read_series(
     With `target`, the series comes from that second file, and `source` holds its inputs.
     """
     if target is None:
-        return _read(open_table(source, decimal, row_is_series=True), column, inputs, has_series=True)
+        table = open_table(source, decimal, row_is_series=True)
+        channels = table.paired(table.find_all(inputs, "inputs"))
+        return _read(table, _chosen(table, column, "column"), channels, has_series=True)
     given, wanted = read_inputs(source, inputs, decimal), read_series(target, column, None, decimal)
     names = [f"the {type(x).__name__}" if hasattr(x, "iloc") else x for x in (source, target)]
-    for unit, a, b in (
-        ("samples a second", given.origin.rate, wanted.origin.rate),
-        ("samples", len(given.values), len(wanted.values)),
-    ):
+    rates, lengths = (given.origin.rate, wanted.origin.rate), (len(given.values), len(wanted.values))
+    for unit, (a, b) in {"samples a second": rates, "samples": lengths}.items():
         if a and b and a != b:
-            raise ValueError(
-                f"{names[0]} has {a:,.12g} {unit} and {names[1]} has {b:,.12g}; they must pair up"
-            )
-    if (
-        given.times is not None
-        and wanted.times is not None
-        and np.nanmax(abs(np.diff((given.times - wanted.times) / np.timedelta64(1, "s"))), initial=0)
-        > np.nanmedian(np.diff(given.times) / np.timedelta64(1, "s"))
-    ):
-        raise ValueError(f"the dates of {names[0]} and {names[1]} drift apart; join the two by date first")
-    labelled = wanted if wanted.labels is not None else given
-    series = replace(
-        labelled, values=wanted.values, name=wanted.name, iq=wanted.iq, notes=given.notes + wanted.notes
-    )
-    series.inputs, series.input_names, series.inputs_iq = given.inputs, given.input_names, given.inputs_iq
-    series.origin = wanted.origin + given.origin
+            sizes = f"{names[0]} has {a:,.12g} {unit} and {names[1]} has {b:,.12g}"
+            raise ValueError(f"{sizes}; each input needs its target, so cut or resample one of them")
+    series = replace(wanted, inputs=given.inputs, input_names=given.input_names, inputs_iq=given.inputs_iq)
+    series.notes, series.origin = given.notes + wanted.notes, wanted.origin + given.origin
+    if wanted.labels is None:
+        series.labels, series.label_name, series.clock = given.labels, given.label_name, given.clock
+    elif given.times is not None and wanted.times is not None and (given.times != wanted.times).any():
+        series.notes += ("the two files' dates differ, and their rows are paired in order",)
     return series
 
 
 def read_inputs(source: Any, inputs: Any = None, decimal: str | None = None) -> Series:
     """A file without targets, so `values` are all gaps. With no `inputs`, they are all its signals."""
-    return _read(open_table(source, decimal, row_is_series=True), None, inputs, has_series=False)
+    table = open_table(source, decimal, row_is_series=True)
+    return _read(table, [], _chosen(table, inputs, "inputs"), has_series=False)
 
 
-def _read(table: Table, column: Any, inputs: Any, has_series: bool) -> Series:
-    own = inputs if not has_series else column  # the names that nameless signals get fit any format
-    if any(np.ravel(np.array(own, object)).tolist() == [n] and not table.named(n) for n in ("value", "I,Q")):
-        column, inputs = None, inputs if has_series else None
-    channels, targets = (
-        table.paired(table.find_all(*pair)) for pair in ((inputs, "inputs"), (column, "column"))
-    )
+def _chosen(table: Table, keys: Any, option: str) -> list[Column]:
+    """A model keeps the name that its signal had. "value" and "I,Q" stand for any file's only signal."""
+    if any(np.ravel(keys).tolist() == [name] and not table.named(name) for name in ("value", "I,Q")):
+        return []
+    return table.paired(table.find_all(keys, option))
+
+
+def _read(table: Table, targets: list[Column], channels: list[Column], has_series: bool) -> Series:
     chosen = [part for c in channels + targets for part in c.parts or [c]]
     table.check_lengths(chosen or table.columns, "column" if has_series else "inputs")
-    others = [
-        c for c in table.columns if c not in chosen and (table.lines or c.rows == (chosen or [c])[0].rows)
-    ]
+    length = (chosen or table.columns)[0].rows
+    others = [c for c in table.columns if c not in chosen and c.rows == length]
     # A lone column is data whatever it looks like, and so is each channel of a recording.
-    is_data = bool(table.origin.sample_type) or (len(table.columns) == 1 and not chosen)
+    is_data = bool(table.origin.sample_type) or len(table.columns) == 1
     keys = ([table.index] if table.index else []) + ([] if is_data else others)
     clock, timed = find_clock(table, keys)
     keys = [c for c in keys if c not in timed]
     ids = [c for c in keys if c is table.index or table.is_id(c)]
     if not (targets if has_series else channels):
-        found = others if is_data else _measurements(table, [c for c in keys if c not in ids], clock)
+        rest = [c for c in keys if c not in ids]
+        found = others if is_data and others else _measurements(table, rest, clock)
         targets, channels = (found, channels) if has_series else ([], found)
+        keys = [c for c in keys if not any(c is used or c in used.parts for used in found)]
     if len(targets) > 1:
         raise table.ask(f"has {len(targets):,} columns that could be the series", "column", targets)
-    table.notes += [
-        f"{a} and {b} are I and Q"
-        for a, b in (c.parts for c in targets + channels if c.parts)
-        if len(a.name) > 1
-    ]
-    keys = [c for c in keys if all(c is not used and c not in used.parts for used in targets + channels)]
     backwards = is_newest_first(table, clock, keys) if clock else years_fall(table, keys)
     rows = slice(None, None, -1 if backwards else 1)
 
     names = [c.name or (c.title if len(table.columns) > 1 else "value") for c in targets + channels]
-    series = Series(np.broadcast_to(np.nan, (targets + channels)[0].rows), origin=table.origin)
+    series = Series(np.broadcast_to(np.nan, length), origin=table.origin)
     if targets:
-        series.values = _numbers(table, targets, "choose another with column=")[rows]
-        series.iq = series.values.shape[1] == 2
-        series.values = series.values if series.iq else series.values[:, 0]
-        series.name = names[0]
+        values = _numbers(table, targets, "choose another with column=")[rows]
+        series.name, series.iq = names.pop(0), values.shape[1] == 2
+        series.values = values if series.iq else values[:, 0]
     if channels:
         series.inputs = _numbers(table, channels, "leave it out of inputs=")[rows]
-        series.input_names, series.inputs_iq = (
-            tuple(names[len(targets) :]),
-            series.inputs.shape[1] > len(channels),
-        )
+        series.input_names, series.inputs_iq = tuple(names), series.inputs.shape[1] > len(channels)
     if clock:
         series.clock = replace(clock, labels=clock.labels[rows], ticks=clock.ticks[rows])
         _add_absent_rows(series, series.clock, table)
         series.labels, series.label_name = series.clock.labels, clock.name
     elif key := next((c for c in keys if c in ids or c.counts_rows(c.position == 1)), None):
-        series.labels, series.label_name = (
-            (number_labels(key) if key.is_real else table.texts(key))[rows],
-            key.title,
-        )
-        if key.counts_rows(first=True):
-            series.clock = Clock(key.title, series.labels, series.labels.astype(float))
+        labels = number_labels(key) if key.is_real else table.texts(key)
+        series.labels, series.label_name = labels[rows], key.title
+        series.clock = Clock(key.title, labels, labels.astype(float)) if key.counts_rows(first=True) else None
     series.notes = tuple(dict.fromkeys(table.notes))
     return series
 
@@ -156,10 +139,10 @@ def _measurements(table: Table, columns: list[Column], clock: Clock | None) -> l
 def _numbers(table: Table, columns: list[Column], way_out: str) -> np.ndarray:
     if empty := next((column for column in columns if column.is_empty), None):
         raise ValueError(f"in {table.source}, {empty} is empty; {way_out}")
+    table.notes += [f"{c.parts[0]} and {c.parts[1]} are one complex signal" for c in columns if c.parts]
     values = table.side_by_side(columns, way_out)
-    return (
-        values if values.ndim == 2 else values.astype(np.float32).view(np.complex64)[:, :, 0]
-    )  # pairs of int16
+    is_pairs = values.ndim == 3  # several channels of int16 I and Q
+    return values.astype(np.float32).view(np.complex64)[:, :, 0] if is_pairs else values
 
 
 def _add_absent_rows(series: Series, clock: Clock, table: Table) -> None:
@@ -169,12 +152,11 @@ def _add_absent_rows(series: Series, clock: Clock, table: Table) -> None:
     labels = clock.labels_at(ticks)
     clock.labels = np.insert(clock.labels.astype(np.result_type(clock.labels, labels)), rows, labels)
     clock.ticks, series.absent = np.insert(clock.ticks, rows, ticks), len(rows)
-    series.values = np.insert(series.values.astype(np.result_type(series.values, np.float32)), rows, np.nan)
-    if series.inputs is not None:
-        series.inputs = np.insert(
-            series.inputs.astype(np.result_type(series.inputs, np.float32)), rows, np.nan, 0
-        )
-    first = labels[0].decode() if clock.dates else labels[0]
-    table.notes.append(
-        f"rows that the log lacks are taken as gaps ({len(rows):,} in all, the first at {first})"
-    )
+
+    def with_gaps(values: np.ndarray) -> np.ndarray:
+        return np.insert(values.astype(np.result_type(values, np.float32)), rows, np.nan, 0)
+
+    series.values = with_gaps(series.values)
+    series.inputs = None if series.inputs is None else with_gaps(series.inputs)
+    count = f"{len(rows):,} in all, the first at {labels[0].decode() if clock.dates else labels[0]}"
+    table.notes.append(f"rows that the log lacks are taken as gaps ({count})")

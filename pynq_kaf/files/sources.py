@@ -2,6 +2,7 @@
 
 import io
 import os
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def _from_binary(name: str, path: str, data: memoryview, row_is_series: bool) ->
     if magic.startswith(b"MATLAB 5") or (suffix.lower() == ".mat" and b"\0" in magic[:4]):
         return _from_matlab(name, data)
     what = next((what for starts, what in OTHER_FORMATS.items() if magic.startswith(starts)), None)
-    if what or b"\0" in magic.rstrip(b"\0") or magic.startswith(b"\0"):
+    if what or magic.rstrip(b"\0").count(0) > 2 or magic.startswith(b"\0"):
         way_out = "save it as CSV in UTF-8, .npy or WAV, or end the name of raw I and Q in .cf32 or .cs16"
         raise ValueError(f"it is {what or 'not UTF-8 text'}; {way_out}")
     return None
@@ -80,11 +81,8 @@ def _from_array(name: str, array: np.ndarray, row_is_series: bool, origin: Origi
         way_out = f"save one with a row for each sample, and from 1 to {MAX_COLUMNS:,} columns"
         raise ValueError(f"it holds an array of shape {array.shape}; {way_out}")
     matrix = as_numbers(array, name, allow_complex=True) if array.dtype.kind in "biufc" else None
-    named = (
-        [(f, array[f][:, 0]) for f in fields]
-        if fields
-        else [("", x) for x in (array if matrix is None else matrix).T]
-    )
+    columns = [array[field][:, 0] for field in fields] if fields else (array if matrix is None else matrix).T
+    named = zip(fields or repeat(""), columns)
     return Table(name, [_column(i + 1, *pair) for i, pair in enumerate(named)], origin=origin, matrix=matrix)
 
 
@@ -102,13 +100,10 @@ def _from_matlab(name: str, data: memoryview) -> Table:
         if key.lower() == "fs" and isinstance(value, int | float):
             rate = float(value)
         elif isinstance(value, np.ndarray) and value.size > 1 and value.ndim < 3 and not value.dtype.names:
-            named += (
-                [(key, value)] if value.ndim == 1 else [(f"{key} {i + 1}", x) for i, x in enumerate(value.T)]
-            )
+            names = [key] if value.ndim == 1 else [f"{key} {i + 1}" for i in range(value.shape[1])]
+            named += zip(names, np.atleast_2d(value.T))
     if not 0 < len(named) <= MAX_COLUMNS:
-        raise ValueError(
-            "it has no vector, or no matrix with a row for each sample; take them out of any struct"
-        )
+        raise ValueError("it has no vector, nor a matrix with a row for each sample; unpack any struct")
     return Table(name, [_column(i + 1, *pair) for i, pair in enumerate(named)], origin=Origin(rate=rate))
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from .arrays import as_numbers
 from .cells import MISSING, TRUTH, Kind, column_kind, is_id_name, parse_number, unquoted, words
 
-MAX_COLUMNS, MAX_TEXT_BYTES, MAX_LISTED = 100_000, 128, 12
+MAX_COLUMNS, MAX_TEXT_BYTES = 100_000, 128
 FILL_VALUES = np.array([-9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999])
 COUNTER_NAMES = {"index", "idx", "i", "n", "k", "no", "nr", "sample", "step", "frame", "record"}  # if rising
 QUADRATURES = {"i": "q", "re": "im", "real": "imag"}
@@ -54,7 +55,7 @@ class Column:
     def is_text(self) -> bool:
         return isinstance(self.data, str)
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.data.count("\0") + 1 if self.is_text else len(self.data)
 
@@ -71,9 +72,8 @@ class Column:
         cells = self.data.split("\0")
         kind = column_kind(map(unquoted, cells[:: len(cells) // 24 + 1]))
         if kind is Kind.EMPTY:
-            kind = column_kind(
-                [c for c in map(unquoted, dict.fromkeys(cells)) if c.lower() not in MISSING][:24]
-            )
+            filled = (cell for cell in map(unquoted, dict.fromkeys(cells)) if cell.lower() not in MISSING)
+            kind = column_kind(islice(filled, 24))
         return kind
 
     def number(self, cell: str) -> float | None:
@@ -86,9 +86,8 @@ class Column:
             return None if self.kind is Kind.DATE else as_numbers(self.data, self.title, allow_complex=True)
         plain = "_" not in self.data and (self.decimal == "." or "." not in self.data)
         cells, numbers = self.data.split("\0"), []
-        for cell, simple in zip(
-            cells, self.data.replace(",", ".").split("\0") if self.decimal == "," else cells
-        ):
+        pointed = self.data.replace(",", ".").split("\0") if self.decimal == "," else cells
+        for cell, simple in zip(cells, pointed):
             try:
                 numbers.append(float(simple if plain else ""))
             except ValueError:
@@ -113,16 +112,19 @@ class Column:
             return self.kind is Kind.EMPTY
         return all(np.isnan(x).all() for x in (self.numbers[:8], self.numbers))
 
+    @property
+    def direction(self) -> int:
+        """1 if each number is above the one before, -1 if each is below, and otherwise 0."""
+        parts = (self.numbers[:999], self.numbers) if self.is_real and self.rows > 2 else [np.zeros(2)]
+        return all((x[1:] > x[:-1]).all() for x in parts) - all((x[1:] < x[:-1]).all() for x in parts)
+
     def counts_rows(self, first: bool = False) -> bool:
         """Whether it is 1, 2, 3..., or rises steadily and is the `first` or has a name such as "index"."""
-        if not self.is_real or self.rows < 3 or not (np.diff(self.numbers[:999].astype(float)) > 0).all():
-            return False
+        if self.direction < 1 or (" ".join(words(self.name)) in COUNTER_NAMES and self.is_whole):
+            return self.direction == 1
         steps = np.diff(self.numbers.astype(float))
-        if " ".join(words(self.name)) in COUNTER_NAMES and self.is_whole:
-            return bool((steps > 0).all())
-        return bool(
-            steps.max() <= 1.5 * steps.min() if first else self.numbers[0] in (0, 1) and (steps == 1).all()
-        )
+        is_count = self.numbers[0] in (0, 1) and (steps == 1).all()
+        return bool(steps.max() <= 1.5 * steps.min() if first else is_count)
 
 
 def quoted(text: str) -> str:
@@ -151,12 +153,9 @@ class Table:
 
     def ask(self, problem: str, option: str, columns: Sequence[Column] = ()) -> ValueError:
         columns = columns or self.columns
-        shown = [
-            (c.position, quoted(c.name) if c.name else f"(such as {quoted(c.cells(1)[0])})")
-            for c in columns[:MAX_LISTED]
-        ]
-        listing = ", ".join(f"{position} {name}" for position, name in shown)
-        listing += f" and {len(columns) - MAX_LISTED:,} more" * (len(columns) > MAX_LISTED)
+        shown = {c: quoted(c.name) if c.name else f"(such as {quoted(c.cells(1)[0])})" for c in columns[:12]}
+        listing = ", ".join(f"{column.position} {name}" for column, name in shown.items())
+        listing += f" and {len(columns) - len(shown):,} more" if len(columns) > len(shown) else ""
         advice = f"set {option}= to a name, or to a position counted from 1"
         return ValueError(f"{self.source} {problem}; {advice}: {listing}. {self.hint}".strip())
 
@@ -167,13 +166,8 @@ class Table:
         pairs = []
         for key, real in spelled.items():
             imag = spelled.get(tuple(QUADRATURES.get(word, word) for word in key), real)
-            if (
-                imag is not real
-                and real.is_real
-                and imag.is_real
-                and real.rows == imag.rows
-                and not real.counts_rows()
-            ):
+            alike = imag is not real and real.is_real and imag.is_real and real.rows == imag.rows
+            if alike and not real.counts_rows():
                 name = " ".join(word for word in key if word not in QUADRATURES and not word.isdecimal())
                 name = name if name and not any(map(str.isdecimal, key)) else f"{real.name},{imag.name}"
                 values = real.numbers.astype(np.result_type(real.numbers, imag.numbers, np.complex64))
@@ -218,18 +212,12 @@ class Table:
         return (named or placed)[0]
 
     def find_all(self, keys: Any, option: str) -> list[Column]:
-        keys = (
-            []
-            if keys is None
-            else keys
-            if isinstance(keys, Iterable) and not isinstance(keys, str)
-            else [keys]
-        )
-        return list(dict.fromkeys(self.find(key, option) for key in keys))
+        keys = keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+        return list(dict.fromkeys(self.find(key, option) for key in keys if key is not None))
 
     def check_lengths(self, columns: list[Column], option: str) -> None:
         """MATLAB's variables may differ in length."""
-        if not self.lines and len(sizes := {column.rows: column for column in columns}) > 1:
+        if len(sizes := {column.rows: column for column in columns}) > 1:
             lengths = " and ".join(f"{rows:,} in {column}" for rows, column in sizes.items())
             raise self.ask(f"has unequal numbers of rows, {lengths}", option)
 
@@ -248,18 +236,15 @@ class Table:
         if max(map(len, cells)) > MAX_TEXT_BYTES:
             row = cells.index(max(cells, key=len))
             raise self.error(row, f"{column} has a text of over {MAX_TEXT_BYTES} characters; leave it out")
-        return np.array(
-            cells if column.is_text and column.data.isascii() else [c.encode() for c in cells], "S"
-        )
+        return np.array([cell.encode(errors="replace") for cell in cells], "S")
 
     def numbers(self, column: Column, way_out: str) -> np.ndarray:
         """A column's numbers, with NaN for a fill value such as -999 that lies far below all the others."""
         if column.problem:
             raise ValueError(column.problem)
         if (values := column.numbers) is None:
-            row, cell = next(
-                ((i, c) for i, c in enumerate(column.cells()) if column.number(c) is None), (0, "")
-            )
+            faulty = ((row, cell) for row, cell in enumerate(column.cells()) if column.number(cell) is None)
+            row, cell = next(faulty, (0, column.cells(1)[0]))
             fault = f"not a number; correct it, or {way_out}"
             if parse_number(cell, other := ".,".replace(column.decimal, "")) is not None:
                 mark = "point" if other == "," else "comma"
@@ -272,9 +257,8 @@ class Table:
             low, high = float(others.min()), float(others.max())
             for fill in np.intersect1d(values, fills):
                 if low >= 0 or (low - fill > high - low and low > fill / 2):
-                    self.notes.append(
-                        f"in {column}, {fill:g} is taken as a gap ({(values == fill).sum():,} in all)"
-                    )
+                    count = (values == fill).sum()
+                    self.notes.append(f"in {column}, {fill:g} is taken as a gap ({count:,} in all)")
                     values = np.where(values == fill, np.nan, values.astype(fills.dtype))
         return values
 
@@ -285,12 +269,7 @@ class Table:
         if len(arrays) == 1:
             return arrays[0].reshape(len(arrays[0]), -1)
         untouched = all(array is column.data for array, column in zip(arrays, columns))
-        if (
-            self.matrix is not None
-            and untouched
-            and self.columns[span] == columns
-            and self.label not in columns
-        ):
+        if self.matrix is not None and untouched and self.columns[: self.matrix.shape[1]][span] == columns:
             return self.matrix[:, span]
         return np.stack(arrays, axis=1)
 

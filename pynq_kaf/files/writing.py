@@ -4,7 +4,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +14,7 @@ from .recordings import RAW_TYPES, SIGMF_PAIR
 from .table import Origin
 
 BLOCK_ROWS = 1 << 13
+MIN_PEAK = 100  # a smaller signal in floating point would be lost in rounding
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npz", ".json", ".parquet", ".png", ".gz", ".zip", ".sigmf")
 # SigMF's fields that describe the input's bytes, and not its signal.
 STORAGE_FIELDS = re.compile(
@@ -40,26 +41,14 @@ def write_columns(
     if suffix in (".wav", *RAW_TYPES, *SIGMF_PAIR):
         return _write_recording(os.fspath(path), suffix, list(arrays.values())[-1], origin)
     with replacing(path) as file:
-        if suffix not in (".npy", ".mat"):
-            return _write_text(file, arrays, "\t" if suffix == ".tsv" else ",")
-        arrays = {
-            name: np.array(_texts(a))
-            if a.dtype.kind in "OS" or (a.dtype.kind, suffix) == ("M", ".mat")
-            else a
-            for name, a in arrays.items()
-        }
         if suffix == ".npy":
-            records = np.rec.fromarrays(
-                list(arrays.values()), [(name, a.dtype) for name, a in arrays.items()]
-            )
-            return np.save(file, records, allow_pickle=False)
-        from scipy.io import savemat
-
-        variables: dict[str, Any] = {"fs": origin.rate} if origin.rate else {}
-        for name, array in arrays.items():
-            name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"[^A-Za-z0-9]+", "_", name))[:28]
-            variables[f"{name}_{len(variables)}" if name in variables else name] = array
-        savemat(file, variables, oned_as="column")
+            arrays = {name: np.array(_texts(a)) if a.dtype.kind in "OS" else a for name, a in arrays.items()}
+            fields = [(name, array.dtype) for name, array in arrays.items()]
+            np.save(file, np.rec.fromarrays(list(arrays.values()), fields), allow_pickle=False)
+        elif suffix == ".mat":
+            _write_matlab(file, arrays, origin.rate)
+        else:
+            _write_text(file, arrays, "\t" if suffix == ".tsv" else ",")
 
 
 def check_output(path: str | os.PathLike[str], origin: Origin | None = None) -> None:
@@ -71,71 +60,72 @@ def check_output(path: str | os.PathLike[str], origin: Origin | None = None) -> 
         known = ".csv, .tsv, .npy, .mat, .wav, .cf32, .cs16 or .sigmf-meta"
         raise ValueError(f"cannot write a table as {suffix}; end the name {path} in {known}")
     if suffix.lower() == ".wav" and origin and not 1 <= (origin.rate or 0) < 2**28:
-        raise ValueError(
-            f"cannot write {path}: the input has no sample rate that WAV can hold; use .npy or .csv"
-        )
+        raise ValueError(f"cannot write {path}: the input has no sample rate that WAV can hold; use .npy")
+
+
+def _write_matlab(file: BinaryIO, arrays: dict[str, np.ndarray], rate: float | None) -> None:
+    from scipy.io import savemat
+
+    variables: dict[str, Any] = {"fs": float(rate)} if rate else {}
+    for name, array in arrays.items():
+        name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"[^A-Za-z0-9]+", "_", name))[:28]
+        array = array if array.dtype.kind in "biufc" else np.array(_texts(array), object)
+        variables[f"{name}_{len(variables)}" if name in variables else name] = array
+    savemat(file, variables, oned_as="column")
 
 
 def _write_recording(path: str, suffix: str, signal: np.ndarray, origin: Origin) -> None:
-    """In the input's units, and in its type of sample unless the suffix names one. A gap is 0."""
+    """In the input's units, and in its type of sample unless the suffix names one."""
     if signal.dtype.kind not in "biufc":
         raise ValueError(f"cannot write {path}: a recording holds numbers, not text; use .csv")
     stored = {"cf32_le": "f4", "ci16_le": "i2"}.get(RAW_TYPES.get(suffix, ""), origin.sample_type or "f4")
     stored = "i2" if suffix == ".wav" and stored in ("i1", "u2") else stored
-    parts = [signal.real, signal.imag] if signal.dtype.kind == "c" or suffix in RAW_TYPES else [signal]
-    samples, bits = np.empty((len(signal), len(parts)), f"<{stored}"), 8 * int(stored[1])
-    peak, half = 0.0, 2.0 ** (bits - 1)
-    for start in range(0, len(signal), BLOCK_ROWS):
-        block = np.nan_to_num(
-            np.stack(
-                [part[start : start + BLOCK_ROWS] for part in parts],
-                1,
-            ).astype(float)
-        )
-        peak = max(peak, np.abs(block).max())
-        whole = np.rint(block).clip(-half, half - 1) + half * (stored[0] == "u")
-        samples[start : start + BLOCK_ROWS] = block if stored[0] == "f" else whole
-    if stored[0] != "f" and (origin.sample_type or "f")[0] == "f" and not 100 <= peak <= half:
-        raise ValueError(
-            f"cannot write {path}: values of up to {peak:.3g} do not suit {bits}-bit integers; use .cf32"
-        )
-    if stored[0] != "f" and peak > half:
-        warnings.warn(f"in {path}, values of up to {peak:.0f} were clipped to {bits} bits", stacklevel=3)
-    stem = os.path.splitext(path)[0]
+    is_complex, stem = signal.dtype.kind == "c" or suffix in RAW_TYPES, os.path.splitext(path)[0]
+    blocks = _samples(path, [signal.real, signal.imag] if is_complex else [signal], stored, origin)
     with replacing(stem + ".sigmf-data" if suffix in SIGMF_PAIR else path) as file:
         if suffix == ".wav":
             from scipy.io import wavfile
 
-            return wavfile.write(file, round(origin.rate or 0), samples)
-        file.write(samples.data)
+            return wavfile.write(file, round(origin.rate or 0), np.concatenate(list(blocks)))
+        file.writelines(block.tobytes() for block in blocks)
         if suffix in SIGMF_PAIR:
-            datatype = f"{'rc'[len(parts) - 1]}{stored[0]}{bits}{'_le' * (bits > 8)}"
-            metadata = {
-                "global": {},
-                "captures": [{"core:sample_start": 0}],
-                "annotations": [],
-            } | origin.metadata
-            metadata = json.loads(
-                json.dumps(metadata),
-                object_hook=lambda d: {k: d[k] for k in d if not STORAGE_FIELDS.match(k)},
-            )
-            rate = {"core:sample_rate": origin.rate} if origin.rate else {}
-            metadata["global"] = {
-                "core:version": "1.2.0",
-                **metadata["global"],
-                **rate,
-                "core:datatype": datatype,
-            }
+            datatype = f"{'rc'[is_complex]}{stored[0]}{8 * int(stored[1])}{'_le' * (stored[1] != '1')}"
             with replacing(stem + ".sigmf-meta") as description:
-                description.write(json.dumps(metadata, indent=2).encode())
+                description.write(_sigmf_description(origin, datatype).encode())
 
 
-def _write_text(file: BinaryIO, arrays: dict[str, np.ndarray], separator: str) -> None:
-    parts = (
-        [(f"{n} I", a.real), (f"{n} Q", a.imag)] if a.dtype.kind == "c" else [(n, a)]
-        for n, a in arrays.items()
+def _samples(path: str, parts: list[np.ndarray], stored: str, origin: Origin) -> Iterator[np.ndarray]:
+    """Blocks of interleaved `parts`, with 0 for a gap. Integers are rounded, and must suit the signal."""
+    peak, half = 0.0, 2.0 ** (8 * int(stored[1]) - 1)
+    for start in range(0, len(parts[0]), BLOCK_ROWS):
+        block = np.nan_to_num(np.stack([part[start : start + BLOCK_ROWS] for part in parts], 1).astype(float))
+        if stored[0] != "f":
+            peak = max(peak, np.abs(block).max())
+            block = np.rint(block).clip(-half, half - 1) + half * (stored[0] == "u")
+        yield block.astype(f"<{stored}")
+    if stored[0] != "f" and (origin.sample_type or "f")[0] == "f" and not MIN_PEAK <= peak <= half:
+        raise ValueError(f"cannot write {path}: a peak of {peak:.3g} does not suit 16-bit samples; use .cf32")
+    if peak > half:
+        warnings.warn(f"in {path}, values of up to {peak:.0f} were clipped to {half:.0f}", stacklevel=4)
+
+
+def _sigmf_description(origin: Origin, datatype: str) -> str:
+    def kept(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if not STORAGE_FIELDS.match(key)}
+
+    overall: dict[str, Any] = {"core:sample_rate": origin.rate} if origin.rate else {}
+    overall |= (
+        {"core:version": "1.2.0"} | kept(origin.metadata.get("global", {})) | {"core:datatype": datatype}
     )
-    arrays = {name: array for part in parts for name, array in part}
+    captures = list(map(kept, origin.metadata.get("captures", []))) or [{"core:sample_start": 0}]
+    annotations = origin.metadata.get("annotations", [])
+    return json.dumps({"global": overall, "captures": captures, "annotations": annotations}, indent=2)
+
+
+def _write_text(file: BinaryIO, columns: dict[str, np.ndarray], separator: str) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    for name, a in columns.items():
+        arrays |= {f"{name} I": a.real, f"{name} Q": a.imag} if a.dtype.kind == "c" else {name: a}
     file.write((separator.join(map(_inert, arrays)) + "\n").encode())
     for start in range(0, len(next(iter(arrays.values()))), BLOCK_ROWS):
         cells = [_cells(array[start : start + BLOCK_ROWS]) for array in arrays.values()]

@@ -139,8 +139,9 @@ def test_text_stays_text_and_gaps_stay_gaps(saved):
     )
 
 
-def test_a_table_of_only_text_is_read(saved):
-    table = read_labelled(saved("class,cap,smell\n" + "p,x,foul\ne,b,none\n" * 3))
+@pytest.mark.parametrize("header", ["class,cap,smell\n", ""])
+def test_a_table_of_only_text_is_read(saved, header):
+    table = read_labelled(saved(header + "p,x,foul\ne,b,none\n" * 3), label=1)
     assert (table.X[:2].tolist(), table.y[:2].tolist()) == ([["x", "foul"], ["b", "none"]], ["p", "e"])
 
 

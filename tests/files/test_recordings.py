@@ -146,7 +146,7 @@ def test_two_wav_files_pair_up_and_give_their_rate():
             write_columns(name, {"prediction": [1]}, series.origin)
 
 
-@pytest.mark.parametrize("name, message", [("a.cs16", "do not suit 16-bit"), ("a.wav", "no sample rate")])
+@pytest.mark.parametrize("name, message", [("a.cs16", "does not suit 16-bit"), ("a.wav", "no sample rate")])
 def test_a_format_that_would_lose_the_signal_is_refused(tmp_path, name, message):
     with pytest.raises(ValueError, match=message):
         write_columns(name, {"prediction": SIGNAL / 3000})
