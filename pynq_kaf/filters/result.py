@@ -179,7 +179,8 @@ class FilterResult(Result):
             ages = baseline.likely_ages(x[known], y[known], -32 if self.earliest is None else -self.earliest)
         if self.train == 0:  # nothing here to fit it to
             before = len(samples)
-        linear = baseline.linear_predictions(x, y, ages, before, self.train is not None, self.horizon)
+        judged = 500 if self.constellation else math.inf  # before a carrier has turned far
+        linear = baseline.linear_predictions(x, y, ages, before, self.train is not None, self.horizon, judged)
         linear = (linear.view(complex) if np.iscomplexobj(ours) else linear).reshape(ours.shape)
         return targets, ours, np.where(np.isnan(ours), np.nan, linear)
 

@@ -30,12 +30,13 @@ def likely_ages(x: np.ndarray, y: np.ndarray, newest: int) -> np.ndarray:
 
 
 def linear_predictions(
-    x: np.ndarray, y: np.ndarray, ages: np.ndarray, start: int, frozen: bool, horizon: int
+    x: np.ndarray, y: np.ndarray, ages: np.ndarray, start: int, frozen: bool, horizon: int, judged: float = np.inf
 ) -> np.ndarray:
     """Predictions of `y` from row `start` on, and NaN elsewhere, from a bias and the best first few `ages`.
 
     The weights are solved from the rows before `start`. Unless frozen, they are solved again some 90 times,
-    from the targets that were known by then. The length and the memory are picked afterwards.
+    from the targets that were known by then. The length and the memory are picked afterwards, by the
+    errors on about the first `judged` predictions.
     """
     (count, channels), predictions = x.shape, np.full(y.shape, np.nan)
     if channels > MOST_COLUMNS or start >= count:
@@ -70,7 +71,7 @@ def linear_predictions(
             weights, learned = _nested_weights(gram, ends).reshape(-1, size), known
         block = rows(low, high)
         misses = (weights @ block[:size]).reshape(len(errors), outputs, block.shape[1]) - block[size:]
-        errors += np.einsum("cor,cor->c", misses, misses)
+        errors += np.einsum("cor,cor->c", misses, misses) if low < start + judged else 0
         solved.append((low, high, weights.reshape(len(errors), outputs, size)))
     for low, high, weights in solved:
         best = weights[np.argmin(errors)] @ rows(low, high)[:size]

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -255,9 +256,9 @@ def test_predictions_for_a_large_file_stay_on_disk(tmp_path, monkeypatch):
         np.testing.assert_array_equal(np.load(tmp_path / "out.npy")["prediction"][3:], expected.predictions)
 
 
-@pytest.mark.parametrize("link, name", [(pam4_link, "pam4"), (qam16_link, "qam16")])
+@pytest.mark.parametrize("link, name", [(pam4_link, "pam4"), (partial(qam16_link, turn=1e-4), "qam16")])
 def test_an_equalisers_figures(link, name):
-    heard, sent = link(12_000, 22)
+    heard, sent = link(20_000, 22)
     result = pynq_kaf.run(heard, sent / 7, train=2000, constellation=name)
     soft, points = 7 * result.predictions[2000 - result.first :], np.unique(sent)
     decisions = points[abs(soft[:, None] - points).argmin(1)]
