@@ -19,6 +19,7 @@ Params = dict[str, Any]
 TAPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 STRIDES = (0.2, 0.12, 0.07, 0.04)  # of the rounds near the best, as shares of each range
 TRACKER_SHARE, TRACKER_SAMPLES = 0.2, 50_000  # of the trials, and the most samples on which it is tried
+SOLVED_COST, FEWEST_SOLVED = 30, 5  # a trial whose weights the host solves counts as that many
 LARGER_SIZES = (200, 400)
 # A search is free to pick the algorithm if the user gave none of these.
 BINDING = {"eta", "eps", "mu0", "delay", "terms", "linear", "kernel_taps", "core", "preprocess"}
@@ -37,7 +38,7 @@ class Space:
     """One algorithm's open parameters, as the unit cube. `base` is what the filter chose for itself."""
 
     def __init__(self, params: FilterParams, given: Params, base: Params, x: np.ndarray) -> None:
-        self._params, self._x = params, x
+        self._params, self.solved = params, params.solved
         method, core = params.learner.method, params.backend.core
         axes: dict[str, Callable[[float], Any]] = {"gamma": between(0.1, 16)}
         if params.solved:  # it keeps the structure that it chose
@@ -118,7 +119,10 @@ class FilterTask:
         """The default, and random points for half of the trials."""
         tracked = int(TRACKER_SHARE * count) * (len(self._spaces) - 1)
         self._sizes = self._sizes[: tracked // 4]
-        counts = [count - 1 - tracked, tracked - len(self._sizes)]
+        others = count - 1 - tracked
+        if self._spaces[0].solved:
+            others = min(others, max(FEWEST_SOLVED, others // SOLVED_COST))
+        counts = [others, tracked - len(self._sizes)]
         self._shares, self._rounds = [each // 2 // len(STRIDES) for each in counts], list(STRIDES)
         drawn = [
             (space, point)
