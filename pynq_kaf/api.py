@@ -4,7 +4,7 @@ from typing import Any
 
 from .result import Result
 
-SVM_ALGORITHMS = ("svc", "svr")
+SVM_ALGORITHMS = ("svc", "svr", "one-class")
 
 
 def run(data: Any, targets: Any = None, *, algorithm: str | None = None, **options: Any) -> Result:
@@ -20,8 +20,8 @@ def run(data: Any, targets: Any = None, *, algorithm: str | None = None, **optio
     `algorithm` is "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms" or "krls". The
     options are those of `KNLMS`, and any that is left out is chosen from the first rows.
 
-    With "svc" or "svr", `data` is a table or a file, a seeded split is held out for the test, and the
-    options are those of `SVC` or `SVR`, with `test_size`, `seed`, `preprocess`, `label` and `ignore`.
+    With "svc", "svr" or "one-class", `data` is a table or a file. The test rows are those of `test`, or else
+    a seeded split. The options are the estimator's, with `test_size`, `seed`, `label` and `ignore`.
 
     `backend` is "auto", "cpu", "emulator", "sim" or "fpga".
     """

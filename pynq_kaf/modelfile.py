@@ -56,7 +56,7 @@ def load(path: str | os.PathLike[str], backend: str | None = None, core: Any = N
         if search:
             from .tuning.search import Search
 
-            vars(model)["search_"] = Search(**search)
+            vars(model)["search_"] = Search(**search | {"failures": tuple(search.get("failures", ()))})
         return model
     except (BackendError, HardwareError):
         raise

@@ -12,6 +12,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .files import Origin
+
 BACKEND_NOTES = {
     "cpu": "floating point on this computer",
     "emulator": "the core's arithmetic in C; no board was used",
@@ -55,6 +57,7 @@ class Result(Plotted):
     predictions: np.ndarray
     targets: np.ndarray
     cycles: int | None = None  # the core's own counter, on "fpga" and "sim"
+    origin: "Origin | None" = None  # the files that were read, which are never written over
 
     @property
     @abstractmethod
@@ -91,7 +94,7 @@ class Result(Plotted):
         """Write the predictions beside their targets, to a CSV or `.npy` file."""
         from .files import write_columns
 
-        write_columns(path, self._columns())
+        write_columns(path, self._columns(), self.origin)
 
     def _lines(self) -> list[tuple[str, str]]:
         return [("back end", f"{self.backend} ({BACKEND_NOTES[self.backend]})"), *self._report()]

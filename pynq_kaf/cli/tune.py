@@ -21,9 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--trials", type=int, metavar="N", help="default: 500 for a filter and 40 for an SVM")
     group.add_argument(
         "--scoring",
-        choices=["auto", "paper"],
+        choices=["auto", "paper", "balanced_accuracy"],
         default="auto",
-        help="auto: a filter's a-priori error in time order, or 5 folds for an SVM; paper: 10 folds",
+        help="auto: a filter's a-priori error in time order, or 5 folds for an SVM; paper: 10 folds; "
+        "balanced_accuracy: each class of svc counts alike",
     )
     group.add_argument("--json", action="store_true", help="print the result as JSON")
     group.add_argument("--save", metavar="MODEL", help="save the best model, for pynq_kaf.load()")
@@ -45,6 +46,8 @@ def main(args: Namespace) -> int:
         print(json.dumps(json_value(search._asdict())))
         return 0
     print(f"Best of {search.trials} trials ({search.discarded} failed): {search.measure} {search.score:.4g}")
+    for failure in search.failures:
+        print(f"  failed: {failure}")
     best = keywords | {name: item for name, item in search.params.items() if name in KEYWORDS}
     best.pop("seed", None)
     print(f"With these parameters: pynq-kaf run {shlex.quote(args.file)} {as_options(best)}")

@@ -342,8 +342,11 @@ class OneClassSVM(SupportVectorMachine):
     def score_samples(self, X: Any) -> np.ndarray:
         return self.decision_function(X) + self.offset_
 
+    def _labels(self, values: np.ndarray) -> np.ndarray:
+        return np.where(values.ravel() > 0, 1, -1)
+
     def _predict(self, X: Any) -> Decisions:
-        return self._decide(X, lambda values: np.where(values[:, 0] > 0, 1, -1), Need.SIGN)
+        return self._decide(X, self._labels, Need.SIGN)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         return self.fit(X, y, sample_weight).predict(X)

@@ -1,118 +1,179 @@
-"""`run()` with "svc" or "svr": hold out some rows, fit on the rest, and score."""
+"""`run()` with an SVM: fit on some rows and score on others. Also a fitted model on a new file."""
 
-import os
 import time
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from .. import files
-from ..checks import as_dense, as_table, as_targets, as_weights, known_options, number, whole
-from ..estimator import column_names
+from ..backends import choose
+from ..checks import known_options, number, whole
+from ..cores.svm import SvmCore
 from . import inputs
-from .estimators import SVC, SVR
-from .results import ClassifierResult, RegressorResult, SvmResult
+from .estimators import SVC, SVR, OneClassSVM
+from .examples import Examples, new_examples, training_examples
+from .model import SupportVectorMachine
+from .results import ClassifierResult, OneClassResult, RegressorResult, SvmResult
+from .tables import Table
 
+# Each algorithm's estimator, and the defaults in which `run()` differs from it.
+MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "svc": (SVC, {"preprocess": "auto"}),
+    "svr": (SVR, {"preprocess": "auto"}),
+    "one-class": (OneClassSVM, {"preprocess": "auto", "nu": 0.05}),
+}
 DATA_OPTIONS = ("label", "ignore", "decimal", "sample_weight")
-
-
-@dataclass
-class Examples:
-    """A user's rows, all of them, and which are fit to learn from."""
-
-    X: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    usable: np.ndarray  # the rows without a gap
-    groups: np.ndarray  # for each of those, its class's index, or 0 in a regression
-    feature_names: np.ndarray | None
-    target_name: str
-    notes: list[str]
-
-    def fit(self, model: SVC | SVR, train: np.ndarray) -> None:
-        model.fit(self.features(model, train, train), self.y[train], self.weights[train])
-        if self.feature_names is not None and model.kernel != "precomputed":
-            model.feature_names_in_ = self.feature_names
-
-    def features(self, model: SVC | SVR, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
-        if model.kernel != "precomputed":
-            return self.X[rows]
-        inputs.check_symmetric(self.X, "the precomputed kernel")
-        return self.X[np.ix_(rows, train)]
+RUN_OPTIONS = ("test", "test_size", "seed")
+PLACE_OPTIONS = ("backend", "core", "threads", "verbose")  # where and how it runs, and not what is learned
+MOST_DRAWN_ROWS = 3000
+NO_ROWS = np.empty(0, np.intp)
 
 
 def set_up(
     data: Any, targets: Any, algorithm: str, options: dict[str, Any], also_known: tuple[str, ...] = ()
-) -> tuple[SVC | SVR, Examples]:
-    """The unfitted model and the rows that `run()`'s arguments describe."""
-    classifies = algorithm == "svc"
-    model = (SVC if classifies else SVR)(preprocess="auto")
-    known_options(options, [*model.get_params(), *DATA_OPTIONS, *also_known], algorithm)
-    model.set_params(**{name: value for name, value in options.items() if name not in DATA_OPTIONS})
-    label, ignore, decimal, sample_weight = map(options.get, DATA_OPTIONS)
+) -> tuple[Any, Examples, np.ndarray]:
+    """The unfitted model and the rows that `run()`'s arguments describe, and those that it can take."""
+    kind, defaults = MODELS[algorithm]
+    known_options(options, [*kind._defaults, *DATA_OPTIONS, *also_known], algorithm)
+    model = kind(**defaults | {name: value for name, value in options.items() if name in kind._defaults})
+    examples = training_examples(model, data, targets, *map(options.get, DATA_OPTIONS))
+    fills_gaps = bool(model.preprocess) and model.kernel != "precomputed"
+    return model, examples, examples.usable(fills_gaps, needs_target=True)
 
-    is_file = isinstance(data, str | os.PathLike)
-    if targets is None and (is_file or hasattr(data, "columns")):
-        table = files.read_labelled(data, label, ignore, decimal=decimal, classes=classifies)
-        data, targets, target_name, notes = table.X, table.y, table.label_name, list(table.notes)
-        names = np.array(table.feature_names, object) if table.feature_names else None
-    elif targets is None or is_file or not (label is ignore is decimal is None):
-        raise ValueError(
-            "give features and targets, as run(X, y, ...), or one file or DataFrame that holds both, as "
-            "run(table, label=..., ignore=...)"
-        )
+
+def groups_of(model: SupportVectorMachine, examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """What a split or a fold must keep in proportion: each row's class, or else 0."""
+    if examples.y is None or not isinstance(model, SVC):
+        return np.zeros(len(rows), np.intp)
+    return inputs.encode_labels(examples.y[rows])[1]
+
+
+def run_keywords(model: SupportVectorMachine, always: tuple[str, ...]) -> dict[str, Any]:
+    """Those with which `run()` makes this model: the ones in `always`, and any that is not its default."""
+    defaults = model._defaults | MODELS[model._algorithm][1]
+    return {"algorithm": model._algorithm} | {
+        name: value
+        for name, value in model.get_params().items()
+        if name in always or (name not in PLACE_OPTIONS and repr(value) != repr(defaults[name]))
+    }
+
+
+def run_svm(data: Any, targets: Any, algorithm: str, **options: Any) -> SvmResult:
+    own = (*RUN_OPTIONS, "normal") if algorithm == "one-class" else RUN_OPTIONS
+    model, examples, rows = set_up(data, targets, algorithm, options, own)
+    skipped, outliers, normal = len(examples.weights) - len(rows), NO_ROWS, options.get("normal")
+    if isinstance(model, OneClassSVM) and examples.y is not None:
+        normal = _normal_label(examples, rows, normal)
+        is_normal = inputs.class_codes(examples.y[rows], [normal])[1] == 0
+        rows, outliers = rows[is_normal], rows[~is_normal]
+    if options.get("test") is None:
+        seed = whole("seed", options.get("seed", 0), 0)
+        parts = split(groups_of(model, examples, rows), options.get("test_size", 0.3), seed)
+        train, test = rows[parts[0]], np.union1d(rows[parts[1]], outliers)
+    elif "test_size" in options:
+        raise ValueError("test= gives the test rows, so none is held out; leave out test_size=")
     else:
-        names, notes = column_names(data), []
-        target_name = str(getattr(targets, "name", None) or "target")
+        train = rows
 
-    X = as_dense(as_table(data))
-    y = (inputs.as_labels if classifies else as_targets)(targets, len(X))
-    weights, usable = as_weights(sample_weight, len(X)), _rows_without_gaps(X, y)
-    groups = inputs.encode_labels(y[usable])[1] if classifies else np.zeros(len(usable), np.intp)
-    return model, Examples(X, y, weights, usable, groups, names, target_name, notes)
-
-
-def run_svm(
-    data: Any, targets: Any, algorithm: str, *, test_size: float = 0.3, seed: int = 0, **options: Any
-) -> SvmResult:
-    model, examples = set_up(data, targets, algorithm, options, ("test_size", "seed"))
     started = time.perf_counter()
-    train, test = (
-        examples.usable[part] for part in split(examples.groups, test_size, whole("seed", seed, 0))
-    )
     examples.fit(model, train)
-    found = model._predict(examples.features(model, test, train))
-    return (ClassifierResult if isinstance(model, SVC) else RegressorResult)(
-        model=model,
-        backend=str(model.backend_),
-        seconds=time.perf_counter() - started,
-        predictions=found.values,
-        targets=examples.y[test],
-        cycles=None if model.cycles_ is None else model.cycles_ + (found.cycles or 0),
-        features=examples.X,
+    seconds, tested = time.perf_counter() - started, examples
+    if normal is not None:
+        model.normal_label_ = normal
+    if options.get("test") is None:
+        table = examples.features(model, test, train)
+    else:
+        tested = new_examples(model, options["test"], None, options.get("decimal"))
+        test = tested.usable(model.fill_ is not None, needs_target=False)
+        table, skipped = tested.table[test], skipped + len(tested.weights) - len(test)
+    drawn = np.sort(np.random.default_rng(0).permutation(len(train))[:MOST_DRAWN_ROWS])
+    result = _test(
+        model,
+        tested,
+        test,
+        table,
+        skipped=skipped,
+        params=_params(model) | {name: options[name] for name in own[1:] if name in options},
         train_rows=train,
-        test_rows=test,
-        train_targets=examples.y[train],
-        target_name=examples.target_name,
-        skipped=len(examples.X) - len(examples.usable),
-        host_rows=0 if model.backend_ == "cpu" else found.host_rows,
-        notes=examples.notes,
+        train_targets=None if examples.y is None else examples.y[train],
+        held_out=tested is not examples or options.get("test_size") != 0,
+        drawn=drawn,
+        drawn_features=model._coded(examples.features(model, train[drawn], train)),
+    )
+    result.seconds += seconds
+    result.cycles = None if model.cycles_ is None else model.cycles_ + (result.cycles or 0)
+    result.filled += int(np.isnan(examples.table.numbers)[train].sum()) * result.held_out
+    if tested is not examples:
+        result.notes = list(dict.fromkeys([*(examples.table.notes or ()), *result.notes]))
+        result.origin = examples.origin + tested.origin
+    return result
+
+
+def predict_file(model: SupportVectorMachine, source: Any, **options: Any) -> SvmResult:
+    """A fitted model's predictions for a file, scored if it has labels. It takes `label` and `decimal`."""
+    known_options(options, ("label", "decimal"), "an SVM's prediction")
+    examples = new_examples(model, source, options.get("label"), options.get("decimal"))
+    rows = examples.usable(model.fill_ is not None, needs_target=False)
+    skipped = len(examples.weights) - len(rows)
+    return _test(model, examples, rows, examples.table[rows], skipped=skipped, params=_params(model))
+
+
+def _test(model: Any, examples: Examples, rows: np.ndarray, table: Table, **fields: Any) -> SvmResult:
+    targets = None if examples.y is None or inputs.unlabelled(examples.y[rows]).all() else examples.y[rows]
+    kind: type[SvmResult]
+    started = time.perf_counter()
+    if isinstance(model, OneClassSVM):
+        found = model._decide(table, np.ravel)
+        kind, predictions, fields["decisions"] = OneClassResult, model._labels(found.values), found.values
+        if targets is not None:
+            known = ~inputs.unlabelled(targets)
+            normal = getattr(model, "normal_label_", None)
+            normal = _normal_label(examples, rows[known], None) if normal is None else normal
+            signs = np.where(inputs.class_codes(targets[known], [normal])[1] == 0, 1, -1)
+            targets = np.full(len(rows), np.nan)
+            targets[known] = signs
+    else:
+        found = model._predict(table)
+        kind, predictions = ClassifierResult if isinstance(model, SVC) else RegressorResult, found.values
+    return kind(
+        model=model,
+        backend=choose(model.backend, SvmCore, model.core),
+        seconds=time.perf_counter() - started,
+        predictions=predictions,
+        targets=targets,
+        cycles=found.cycles,
+        origin=examples.origin,
+        test_rows=rows,
+        target_name=getattr(model, "target_name_", examples.target_name),
+        filled=int(np.isnan(table.numbers).sum()),
+        host_rows=found.host_rows,
+        notes=list(table.notes or ()),
+        **fields,
     )
 
 
-def _rows_without_gaps(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    known = np.isfinite(X)
-    unlabelled = inputs.missing_labels(y)
-    if y.dtype.kind in "OU":
-        unlabelled[~unlabelled] = y[~unlabelled] == ""
-    rows = np.flatnonzero(known.all(axis=1) & ~unlabelled)
-    if not len(rows):
-        gaps = len(X) - known.sum(axis=0)
-        worst = f"feature {gaps.argmax() + 1}" if gaps.max() > unlabelled.sum() else "the target"
-        raise ValueError(f"every row has a gap, and {worst} has the most; fill it in, or leave it out")
-    return rows
+def _params(model: SupportVectorMachine) -> dict[str, Any]:
+    kernel = model._require_fit().kernel
+    used = {"poly": ("gamma", "coef0", "degree"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
+    fitted = {name: getattr(kernel, name) for name in used.get(kernel.kind, ())}
+    return run_keywords(model, ("kernel", *fitted, "C", "epsilon", "nu", "preprocess")) | fitted
+
+
+def _normal_label(examples: Examples, rows: np.ndarray, given: Any) -> Any:
+    """The label of the rows that are no outliers: the one given, or 1 beside -1, or else the commonest."""
+    assert examples.y is not None
+    classes, codes = inputs.encode_labels(examples.y[rows])
+    labels = classes.tolist()
+    if given is not None:
+        (code,) = inputs.class_codes(np.array([given]), labels)[1]
+        if code >= len(labels):
+            raise ValueError(f"normal is {given!r}, and the labels are {labels!s:.200}")
+        return labels[code]
+    normal = 1 if labels == [-1, 1] else labels[np.bincount(codes).argmax()]
+    examples.table.tell(
+        f"rows whose {examples.target_name!r} is {normal!r} are normal, and others are outliers"
+    )
+    return normal
 
 
 def shuffle_within(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:

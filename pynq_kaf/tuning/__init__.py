@@ -31,9 +31,10 @@ def tune(
     trials    How many to try: 500 for a filter and 40 for an SVM, unless given.
     scoring   "auto" scores a filter on its a-priori error over the second half, in time order, and an SVM
               by 5-fold cross-validation. "paper" is the 10-fold procedure of Fraser and Leong.
+              "balanced_accuracy" makes each class of an SVC count alike, however rare.
     executor  Any `concurrent.futures.Executor`. Left out, threads use all the local cores.
     """
-    paper = one_of("scoring", scoring, ("auto", "paper")) == "paper"
+    one_of("scoring", scoring, ("auto", "paper", "balanced_accuracy"))
     rng = np.random.default_rng(whole("seed", seed, 0))
     if trials is not None:
         whole("trials", trials, 1, MAX_TRIALS)
@@ -42,9 +43,10 @@ def tune(
     if algorithm in SVM_ALGORITHMS:
         from .svm import SvmTask
 
-        task = SvmTask(data, targets, algorithm, paper, rng, options)
+        task = SvmTask(data, targets, algorithm, scoring, rng, options)
     else:
         from .filter import FilterTask
 
+        paper = one_of("a filter's scoring", scoring, ("auto", "paper")) == "paper"
         task = FilterTask(data, targets, algorithm, paper, options)
     return search(task, trials or task.usual_trials, rng, executor)

@@ -1,6 +1,8 @@
 """Runs a task's trials on an executor, and keeps the best."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +22,7 @@ class Search(NamedTuple):
     measure: str
     trials: int
     discarded: int  # trials that diverged, or did not converge
+    failures: tuple[str, ...] = ()  # why: each reason, with its count
 
 
 class Task(Protocol):
@@ -27,8 +30,8 @@ class Task(Protocol):
     measure: str
 
     @property
-    def scorer(self) -> Callable[[Sequence[Any]], list[float]]:
-        """It can be pickled, and gives infinity for a trial that failed."""
+    def scorer(self) -> Callable[[Sequence[Any]], Sequence[float | str]]:
+        """It can be pickled, and gives the reason for a trial that failed, or infinity if it diverged."""
 
     def candidates(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
         """The first is the model's default, so that a search never does worse than no search."""
@@ -40,7 +43,7 @@ class Task(Protocol):
 def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
     candidates = task.candidates(trials, rng)
     size = -(-len(candidates) // BATCHES)
-    scores: list[float] = []
+    outcomes: list[float | str] = []
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
         progress = stack.enter_context(Progress("tuning", len(candidates), "trials"))
@@ -49,15 +52,21 @@ def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor
         ]
         stack.callback(lambda: [future.cancel() for future in futures])
         for future in futures:
-            scores += (batch := future.result())
+            outcomes += (batch := future.result())
             progress.advance(len(batch))
+    scores = [math.inf if isinstance(outcome, str) else outcome for outcome in outcomes]
+    reasons = Counter(
+        x if isinstance(x, str) else "it diverged" for x, s in zip(outcomes, scores) if s == math.inf
+    )
+    failures = tuple(f"{count} x {reason}" for reason, count in reasons.most_common())
     best, discarded = int(np.argmin(scores)), int(np.isinf(scores).sum())
     if discarded == len(scores):
         raise DivergenceError(
-            f"all {discarded} trials failed; leave more parameters open, or try more trials"
+            f"all {discarded} trials failed ({'; '.join(failures[:3])}); "
+            "leave more parameters open, or try more trials"
         )
     model, params, score = task.train(candidates[best], scores[best])
-    model.search_ = Search(params, score, task.measure, len(scores), discarded)
+    model.search_ = Search(params, score, task.measure, len(scores), discarded, failures)
     return model
 
 

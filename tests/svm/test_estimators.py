@@ -258,3 +258,24 @@ def test_a_fitted_model_keeps_its_kernel_until_the_next_fit(tmp_path):
     with pytest.raises(TypeError, match="a model file cannot hold"):
         model.save(tmp_path / "model.npz")
     model.fit(X, y).save(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_an_infinite_cost_is_the_hard_margin(backend):
+    model = SVC(C=np.inf, kernel="linear", backend=backend)
+    assert_allclose(model.fit([[0], [0.1], [0.3], [1]], [0, 0, 1, 1]).coef_, [[10]], rtol=2e-3)
+    with pytest.raises(ValueError, match="read-only"):
+        model.coef_[0] = 0
+    with pytest.raises(pynq_kaf.RangeError, match="give a finite C"):
+        model.fit(*blobs(2))
+
+
+def test_a_prediction_counts_the_rows_that_the_host_took():
+    X, y = blobs(2)
+    model = SVC(kernel="poly", backend="emulator").fit(X, y)
+    model.predict(np.vstack([X, 1e6 * X[:3]]))
+    assert model.host_rows_ == 3
+    with pytest.warns(HostFinishWarning, match="host_rows_"):
+        model.predict(1e6 * X)
+    model.set_params(backend="cpu").predict(1e6 * X)
+    assert model.host_rows_ == 0

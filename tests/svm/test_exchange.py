@@ -6,13 +6,14 @@ import subprocess
 from copy import deepcopy
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import datasets, svm
+from sklearn import datasets, decomposition, pipeline, preprocessing, svm
 
 import pynq_kaf
-from pynq_kaf import SVC, SVR
+from pynq_kaf import SVC, SVR, OneClassSVM
 
 X, CLASSES = datasets.load_wine(return_X_y=True)
 SCALED = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -71,6 +72,8 @@ def test_an_inconsistent_model_file_is_refused(name, damage, tmp_path):
         (svm.SVC(kernel="poly", coef0=1), SCALED, CLASSES == 0),
         (svm.SVC(kernel="linear", decision_function_shape="ovo"), sparse.csr_matrix(SCALED), CLASSES),
         (svm.SVR(), SCALED, X[:, 0]),
+        (svm.OneClassSVM(nu=0.1), SCALED, None),
+        (svm.OneClassSVM(kernel="linear"), SCALED + 1, None),
     ],
 )
 def test_a_scikit_learn_model_is_imported(theirs, rows, y, backend):
@@ -80,7 +83,9 @@ def test_a_scikit_learn_model_is_imported(theirs, rows, y, backend):
     )
 
 
-@pytest.mark.parametrize("wrong", [svm.SVC(), svm.SVR().fit(SCALED, CLASSES), "model.npz"])
+@pytest.mark.parametrize(
+    "wrong", [svm.SVC(), svm.SVR().fit(SCALED, CLASSES), svm.OneClassSVM().fit(X), "model.npz"]
+)
 def test_only_a_fitted_model_of_the_same_kind_is_imported(wrong):
     with pytest.raises(TypeError, match=r"not a fitted sklearn\.svm\.SVC"):
         SVC.from_sklearn(wrong)
@@ -95,6 +100,7 @@ def test_only_a_fitted_model_of_the_same_kind_is_imported(wrong):
         (SVC(kernel="linear"), X, np.where(CLASSES == 1, 1.0, -1.0), np.asarray),
         (SVC(kernel="sigmoid"), SCALED, CLASSES == 2, np.asarray),
         (SVR(preprocess="auto"), X, X[:, 0], np.asarray),
+        (OneClassSVM(preprocess="auto", nu=0.3, gamma=0.01), X, CLASSES, np.asarray),
     ],
 )
 def test_svm_predict_agrees(model, rows, y, expected, tmp_path):
@@ -138,3 +144,27 @@ def test_every_copy_keeps_the_search(tmp_path):
     model.save(tmp_path / "model.npz")
     for copy in (pynq_kaf.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)), deepcopy(model)):
         assert (copy.search_.params, copy.search_.score) == (model.search_.params, model.search_.score)
+
+
+@pytest.mark.parametrize("theirs", [svm.SVC(), svm.SVR(kernel="linear"), svm.OneClassSVM(kernel="poly")])
+@pytest.mark.parametrize(
+    "scalers",
+    [
+        [preprocessing.StandardScaler()],
+        [preprocessing.StandardScaler(with_mean=False), "passthrough"],
+        [preprocessing.MinMaxScaler((-1, 2))],
+        [preprocessing.RobustScaler(), preprocessing.MaxAbsScaler()],
+    ],
+)
+def test_a_pipeline_of_scalers_is_imported_whole(scalers, theirs, tmp_path):
+    frame = pd.DataFrame(X).add_prefix("x")
+    steps = pipeline.make_pipeline(*scalers, theirs).fit(frame, CLASSES)
+    getattr(pynq_kaf, type(theirs).__name__).from_sklearn(steps).save(tmp_path / "model.npz")
+    ours = pynq_kaf.load(tmp_path / "model.npz")
+    assert_allclose(values(ours, 1.1 * frame.iloc[:, ::-1]), values(steps, 1.1 * frame), atol=1e-8)
+
+
+@pytest.mark.parametrize("step", [decomposition.PCA(), preprocessing.MinMaxScaler(clip=True)])
+def test_another_step_is_refused(step):
+    with pytest.raises(TypeError, match=f"{type(step).__name__}.* cannot be imported"):
+        SVC.from_sklearn(pipeline.make_pipeline(step, svm.SVC()).fit(X, CLASSES))

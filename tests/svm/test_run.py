@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sklearn import datasets, metrics
+from sklearn import datasets, metrics, svm
 
 import pynq_kaf
 from pynq_kaf.cli import main
@@ -54,14 +54,14 @@ def test_a_regressors_figures():
     assert result.mse < 0.1 * result.baselines["mean"] and len(result.targets) == 100
 
 
-def test_gaps_are_skipped_and_rows_keep_their_places(tmp_path):
+def test_unlabelled_rows_are_skipped_and_rows_keep_their_places(tmp_path):
     frame = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(kind=Y)
     frame.loc[3, "a"], frame.loc[5, "kind"] = np.nan, None
     for result in (
         pynq_kaf.run(frame, algorithm="svc", label="kind"),
         pynq_kaf.run(frame[["a", "b", "c"]], frame["kind"], algorithm="svc"),
     ):
-        assert result.skipped == 2 and not {3, 5} & {*result.train_rows, *result.test_rows}
+        assert (result.skipped, result.filled) == (1, 1) and 5 not in {*result.train_rows, *result.test_rows}
         assert_array_equal(result.model.predict(frame.iloc[result.test_rows]), result.predictions)
         result.write(tmp_path / "out.csv")
         written = pd.read_csv(tmp_path / "out.csv")
@@ -99,7 +99,7 @@ def test_mistaken_calls():
         pynq_kaf.run(X, algorithm="svc")
     with pytest.raises(ValueError, match=r"test_size is 1\.5"):
         pynq_kaf.run(X, Y, algorithm="svc", test_size=1.5)
-    with pytest.raises(pynq_kaf.BackendError, match="needs a Pynq-Z1"):
+    with pytest.raises(pynq_kaf.BackendError, match="needs a board"):
         pynq_kaf.run(X, Y, algorithm="svc", backend="fpga")
 
 
@@ -117,7 +117,7 @@ def test_tuning_finds_a_narrow_kernel_wherever_it_runs():
     board = (4 * rows).astype(int).sum(axis=1) % 2
     default = pynq_kaf.tune(rows, board, algorithm="svc", trials=1)
     tuned = pynq_kaf.tune(rows, board, algorithm="svc", trials=12)
-    assert default.search_.params == {"C": 1.0, "gamma": "scale"}
+    assert default.search_.params == {"algorithm": "svc", "C": 1.0, "gamma": "scale"}
     assert tuned.search_.score < 0.15 < 0.3 < default.search_.score
     assert tuned.shape_fit_ == rows.shape and tuned.score(rows, board) > 0.9
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -127,8 +127,13 @@ def test_tuning_finds_a_narrow_kernel_wherever_it_runs():
 def test_tuning_keeps_given_parameters_and_discards_unconverged_trials():
     rows, y = datasets.make_friedman1(100, 5, noise=1, random_state=0)
     tuned = pynq_kaf.tune(rows, y, algorithm="svr", trials=10, gamma=0.1, max_iter=300, backend="emulator")
-    assert (tuned.gamma, tuned.solved_by_, set(tuned.search_.params)) == (0.1, "core", {"C", "epsilon"})
+    assert (tuned.gamma, tuned.solved_by_, tuned.search_.params["gamma"]) == (0.1, "core", 0.1)
     assert 0 < tuned.search_.discarded < 10
+    assert tuned.search_.failures == (
+        f"{tuned.search_.discarded} x the solver did not converge within max_iter=300",
+    )
+    with pytest.raises(pynq_kaf.DivergenceError, match="2 x degree is 40 but the SVM core stops at"):
+        pynq_kaf.tune(rows, y, algorithm="svr", trials=2, kernel="poly", degree=40, backend="emulator")
 
 
 def test_the_tune_command(tmp_path, capsys):
@@ -146,3 +151,77 @@ def test_the_tune_command(tmp_path, capsys):
     assert main(["tune", str(tmp_path / "rows.csv"), *options]) == 0
     assert "10-fold validation error rate" in capsys.readouterr().out
     assert pynq_kaf.load(tmp_path / "model.npz").score(X[:, :4], Y) > 0.88
+
+
+def test_the_textbook_svm_skips_rows_with_a_gap_unless_most_have_one():
+    rows = np.where(np.arange(len(X))[:, None] % 50 == np.arange(30), np.nan, X)
+    with pytest.raises(ValueError, match=r"of 569 rows have a gap.*preprocess='auto'"):
+        pynq_kaf.run(rows, Y, algorithm="svc", preprocess=None)
+    assert pynq_kaf.run(rows[:, :2], Y, algorithm="svc", preprocess=None).skipped == 24
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"algorithm": "svc"},
+        {"algorithm": "svc", "kernel": "poly", "class_weight": "balanced", "seed": 3, "test_size": 0.5},
+        {"algorithm": "svr", "tol": 0.1, "preprocess": None},
+        {"algorithm": "one-class", "normal": 1},
+    ],
+)
+def test_a_results_parameters_repeat_it(options):
+    y = (Y == "M").astype(int)
+    first = pynq_kaf.run(X, y, **options)
+    assert_array_equal(pynq_kaf.run(X, y, **first.params).predictions, first.predictions)
+
+
+def rare_positives(rows=2500):
+    rng = np.random.default_rng(0)
+    y = rng.random(rows) < 0.02
+    return rng.normal(size=(rows, 3)) + 1.4 * y[:, None], y.astype(int)
+
+
+def test_a_rare_class_shows_in_the_text_and_the_plot():
+    result = pynq_kaf.run(*rare_positives(), algorithm="svc")
+    recall = metrics.recall_score(result.targets, result.predictions, average=None)
+    assert_array_equal(result.recall, recall)
+    assert result.to_dict()["balanced_accuracy"] == pytest.approx(recall.mean())
+    assert result.accuracy > 0.97 and recall[1] < 0.6
+    assert all(f"{share:.1%}" in str(result) for share in (*recall, recall.mean()))
+    shades = result.figure().axes[0].images[0].get_array()
+    assert_array_equal(shades, metrics.confusion_matrix(result.targets, result.predictions, normalize="true"))
+
+
+def test_tuning_by_balanced_accuracy_finds_the_rare_class():
+    rows, y = rare_positives(6000)
+    tuned = pynq_kaf.tune(rows[:1200], y[:1200], algorithm="svc", scoring="balanced_accuracy", trials=5)
+    unseen = metrics.balanced_accuracy_score(y[1200:], tuned.predict(rows[1200:]))
+    usual = metrics.balanced_accuracy_score(y[1200:], svm.SVC().fit(rows[:1200], y[:1200]).predict(rows[1200:]))
+    assert unseen > usual + 0.1 and 1 - tuned.search_.score == pytest.approx(unseen, abs=0.1)
+
+
+def test_thousands_of_support_vectors_leave_the_plot_readable():
+    result = pynq_kaf.run(*datasets.make_friedman1(3000, 5, noise=3, random_state=0), algorithm="svr")
+    dots, rings = result.figure().axes[1].collections
+    assert len(result.support_rows) > 1500 and len(rings.get_offsets()) < len(dots.get_offsets()) / 10
+
+
+def test_a_result_outlives_changes_to_its_input():
+    rows, y = X.copy(), X[:, 0].copy()
+    result = pynq_kaf.run(rows, y, algorithm="svr", test=(rows, y))
+    mse = metrics.mean_squared_error(y, result.model.predict(rows))
+    rows[:], y[:] = 0, 0
+    assert result.mse == pytest.approx(mse) and result.drawn_features.any()
+
+
+def test_one_class_learns_from_normal_rows_alone(tmp_path):
+    frame = pd.DataFrame(X[:, :6], columns=list("abcdef"))
+    frame[Y == "B"].to_csv(tmp_path / "healthy.csv", index=False)
+    healthy = pynq_kaf.run(tmp_path / "healthy.csv", algorithm="one-class")
+    assert healthy.targets is None and 0 < healthy.outlier_share < 0.2 and "outliers" in str(healthy)
+    mixed = pynq_kaf.run(frame.assign(label=Y), algorithm="one-class")
+    assert set(Y[mixed.train_rows]) == {"B"} and mixed.confusion[0].sum() == np.sum(Y == "M")
+    assert mixed.recall.min() > 0.7
+    assert_array_equal(mixed.decisions, mixed.model.decision_function(frame.iloc[mixed.test_rows]))
+    assert set(Y[pynq_kaf.run(X, Y, algorithm="one-class", normal="M").train_rows]) == {"M"}
+    assert all(result.figure().axes[0].get_xlabel() for result in (healthy, mixed))
