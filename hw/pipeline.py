@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
-from amaranth.lib.memory import Memory
+from amaranth.lib import wiring
+from amaranth.lib.memory import Memory, ReadPort, WritePort
 
 MULTIPLIER_BITS = 18  # the signed operand that one hard multiplier takes in every FPGA family
+FAN_OUT = 16  # blocks that one register of a broadcast drives
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +66,33 @@ class Pipeline:
     def delay(self, timed: Timed, time: int) -> Timed:
         return Timed(self.at(timed, time), time)
 
+    def hold(self, timed: Timed, time: int) -> Timed:
+        """A short delay in flip-flops, which are more plentiful than the LUTs of a shift register."""
+        while timed.time < time:
+            timed = self.step(lambda v: v, timed)
+            timed.value.attrs["keep"] = 1
+        return timed
+
     def step(self, function: Callable[..., Any], *inputs: Timed, register: bool = True) -> Timed:
         """One operator on inputs that are first aligned, with an optional output register."""
         time = max(timed.time for timed in inputs)
         result = function(*(self.at(timed, time) for timed in inputs))
         return Timed(self.register(result), time + 1) if register else Timed(self.wire(result), time)
+
+    def drive(self, time: int, block: Any, **ports: Timed | Sequence[Timed]) -> None:
+        """Give a block's input ports, or arrays of them, their values in the stage `time`."""
+        for name, given in ports.items():
+            port = getattr(block, name)
+            pairs = [(port, given)] if isinstance(given, Timed) else zip(port, given, strict=True)
+            self._comb += [Value.cast(signal).eq(self.at(timed, time)) for signal, timed in pairs]
+
+    def broadcast(self, timed: Timed, time: int, count: int) -> list[Timed]:
+        """The value in the stage `time`, for each of that many blocks, from a register for every few."""
+        source = self.at(timed, time - 1)
+        copies = [self.register(source, "copy") for _ in range(0, count, FAN_OUT)]
+        for copy in copies:
+            copy.attrs["keep"] = 1  # or Vivado would merge them
+        return [Timed(copies[index // FAN_OUT], time) for index in range(count)]
 
     def tree(
         self, leaves: Iterable[Timed], registers: int | Sequence[bool] = 1, combine: Any = operator.add
@@ -102,11 +126,17 @@ class Pipeline:
             nodes, low = [self.step(choose, digit, *group) for group in groups], low + 2
         return nodes[0]
 
+    def product(self, x: Value, y: Value) -> Signal:
+        """A registered product from a hard multiplier, however small it is."""
+        product = self.register(x * y, "product")
+        product.attrs["use_dsp"] = "yes"
+        return product
+
     def multiply(self, a: Timed, b: Timed) -> Timed:
         """A product of any width, with a register after every hard multiplier."""
         time = max(a.time, b.time)
         products = [
-            Timed(self.register(x * y, "product").shift_left(x_place + y_place), time + 1)
+            Timed(self.product(x, y).shift_left(x_place + y_place), time + 1)
             for x, x_place in _limbs(self.at(a, time))
             for y, y_place in _limbs(self.at(b, time))
         ]
@@ -118,7 +148,7 @@ class Pipeline:
     ) -> list[Timed]:
         """Read one table of unsigned words at each address. `style` is "block" or "logic", to insist."""
         init = [int(word) for word in words]
-        attrs = {"rom_style": style} if style else {}
+        attrs = {"block": {"ram_style": "block"}, "logic": {"rom_style": "logic"}, "": {}}[style]
         memory = Memory(shape=max(1, *init).bit_length(), depth=len(init), init=init, attrs=attrs)
         self.m.submodules += memory
         results = []
@@ -126,7 +156,21 @@ class Pipeline:
             port = memory.read_port(domain="sync" if register else "comb")
             self._comb.append(port.addr.eq(address.value))
             results.append(Timed(port.data, address.time + register))
+        if style == "block":
+            # Vivado's guide, UG901, has no ROM with two ports. It has a true dual-port RAM with initial
+            # contents, so each port can write, and is kept from it by a register that stays zero.
+            never = Signal(name="never", reset_less=True, attrs={"keep": 1})
+            self._sync.append(never.eq(never))
+            for address in addresses:
+                write = memory.write_port()
+                self._comb += [write.addr.eq(address.value), write.en.eq(never)]
         return results
+
+    def ram(self, shape: Any, depth: int) -> tuple[WritePort, ReadPort]:
+        """The ports of a small memory in LUTs, which is read within the clock."""
+        memory = Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": "distributed"})
+        self.m.submodules += memory
+        return memory.write_port(), memory.read_port(domain="comb")
 
     def normalise(self, number: Timed) -> tuple[Timed, Timed]:
         """Shift an unsigned number left until its top bit is set. Also gives the places shifted."""
@@ -139,12 +183,33 @@ class Pipeline:
             number = Timed(self.register(shifted), number.time + 1)
         return number, places
 
-    def shift_right(self, number: Timed, places: Timed) -> Timed:
-        """A barrel shifter, with a register after every four bits of `places`."""
-        for low in reversed(range(0, len(places.value), 4)):
+    def shift_right(self, number: Timed, places: Timed, spreads: bool = False) -> Timed:
+        """A barrel shifter, with a register after every four bits of `places`.
+
+        The long shifts come first, unless it `spreads` a few bits over a wide result.
+        """
+        for low in range(0, len(places.value), 4)[:: 1 if spreads else -1]:
             digit = places.map(lambda bits, low=low: bits[low : low + 4].shift_left(low))  # type: ignore[misc]
             number = self.step(operator.rshift, number, digit)
         return number
+
+
+class Block(wiring.Component):
+    """A component that is built as it is made, so that its `latency` follows from its logic."""
+
+    latency: int
+
+    def __init__(self, ports: dict[str, Any]) -> None:
+        super().__init__(ports)
+        self.p = Pipeline()
+
+    def give(self, port: Any, result: Timed) -> int:
+        """Drive an output port, and return the stage that it belongs to."""
+        self.p.m.d.comb += Value.cast(port).eq(result.value)
+        return result.time
+
+    def elaborate(self, platform: Any) -> Module:
+        return self.p.finish()
 
 
 def tree_levels(leaves: int) -> int:

@@ -5,28 +5,26 @@ from typing import Any
 from amaranth import Cat, Mux, Signal, Value
 
 from pynq_kaf.cores.filter import FilterCore
+from pynq_kaf.cores.filter_base import FilterBase
 from pynq_kaf.cores.filter_stream import Counter, Op, Word
 
 from ..pipeline import Pipeline, Timed, choose
+from .registers import Registers
+from .state import sets
 from .tokens import Ops
-
-
-def sets(p: Pipeline, ops: Ops, age: Timed, time: int, counter: Counter) -> Value:
-    """Whether the token in a stage writes a counter."""
-    return ops.when(time, Op.SET) & (p.at(age, time)[:2] == counter)
 
 
 class SecondChance:
     """An entry's bit is set when a row comes near it, and cleared by a pointer that passes every fourth row.
 
     `stale` says that the pointed entry's bit is clear. A novel row, which comes again, has no hits and
-    cannot move the pointer, so only the phase waits for that verdict.
+    cannot move the pointer, so only the sweep waits for that verdict.
     """
 
-    def __init__(self, core: FilterCore, regs: Any) -> None:
+    def __init__(self, core: FilterCore, regs: Registers) -> None:
         self.core, self.regs = core, regs
         self.pointer = Signal(range(max(2, core.entries)))
-        self.phase = Signal(2)
+        self.sweep = Signal(2)
         self.used = Signal(core.entries)
         self.stale = Signal()
 
@@ -42,7 +40,7 @@ class SecondChance:
         turning = p.register(regs.replace & (regs.size == regs.max_size), "turning")
         alone = p.register(regs.max_size == 1)
         marking = p.wire(row & regs.replace, "marking")
-        advance = p.wire(row & turning & (self.phase == 3) & ~self.stale, "advance")
+        advance = p.wire(row & turning & (self.sweep == 3) & ~self.stale, "advance")
 
         def marked(index: Value, forget: Value | int) -> Value:
             return choose(index, *used) & ~Value.cast(forget) | marking & choose(index, *hits.value)
@@ -51,23 +49,23 @@ class SecondChance:
             used.eq(Mux(advance, used & ~pointed, used) | Mux(marking, hits.value, 0)),
             self.stale.eq(~Mux(advance, marked(following, alone), marked(pointer, 0))),
             pointer.eq(Mux(advance, following, pointer)),
-            self.phase.eq(self.phase + (row & ~novel)),
+            self.sweep.eq(self.sweep + (row & ~novel)),
         ]
         value, age = p.at(token["data"], time), token["age"]
         with m.If(sets(p, ops, age, time, Counter.POINTER)):
             m.d.sync += pointer.eq(value)
-        with m.If(sets(p, ops, age, time, Counter.PHASE)):
-            m.d.sync += self.phase.eq(value)
+        with m.If(sets(p, ops, age, time, Counter.SWEEP)):
+            m.d.sync += self.sweep.eq(value)
         with m.If(sets(p, ops, age, time, Counter.USED)):
             m.d.sync += used.eq(Cat(value[0], used))
 
     def words(self, p: Pipeline, entry: Timed) -> dict[int, Timed]:
         used = p.select(entry, [Timed(bit, entry.time) for bit in self.used])
-        counters = {Word.POINTER: self.pointer, Word.PHASE: self.phase}
+        counters = {Word.POINTER: self.pointer, Word.SWEEP: self.sweep}
         return {Word.USED: used} | {word: Timed(value, used.time) for word, value in counters.items()}
 
 
-def guard(p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time: int, row: Value) -> Signal:
+def guard(p: Pipeline, core: FilterBase, ops: Ops, token: dict[str, Timed], time: int, row: Value) -> Signal:
     """The number of rows that may not yet be admitted. Whoever admits one reloads it."""
     m, left = p.m, Signal(range(core.max_delay + 1), name="guard_left")
     with m.If(sets(p, ops, token["age"], time, Counter.GUARD_LEFT)):
@@ -78,7 +76,13 @@ def guard(p: Pipeline, core: FilterCore, ops: Ops, token: dict[str, Timed], time
 
 
 def admission(
-    p: Pipeline, core: FilterCore, regs: Any, ops: Ops, token: dict[str, Timed], hits: Timed, replay: Any
+    p: Pipeline,
+    core: FilterCore,
+    regs: Registers,
+    ops: Ops,
+    token: dict[str, Timed],
+    hits: Timed,
+    replay: Any,
 ) -> tuple[Ops, dict[int, Timed]]:
     """Drive `replay`. Returns the ops of the tokens that stand, and the words to read.
 
@@ -87,7 +91,9 @@ def admission(
     m = p.m
     known = p.any(hits.map(lambda v, j=j: v[j]) for j in range(core.entries))  # type: ignore[misc]
     time = max(known.time, hits.time + 1)
-    row, novel = p.wire(ops.when(time, Op.LEARN) & ~replay.valid, "row"), Signal()
+    row, novel = Signal(), Signal()
+    first = ops.when(time - 1, Op.LEARN) & ~p.at(token["bank"], time - 1)  # of its row's tokens
+    m.d.sync += row.eq(first & ~novel & ~replay.valid)
     chance = SecondChance(core, regs)
     chance.build(p, ops, token, p.delay(hits, time), row, novel)
     guard_left = guard(p, core, ops, token, time, row)
@@ -95,7 +101,10 @@ def admission(
     with m.If(ops.when(1, Op.CENTRE) & (p.at(token["entry"], 1) == regs.size)):
         m.d.sync += regs.size.eq(regs.size + 1)
     full = p.register(regs.size >= regs.max_size, "full")
-    wanted = (guard_left == 0) & (~full | regs.replace & chance.stale)
+    growing, replacing = (
+        p.register(regs.admitting & kind) for kind in (regs.size < regs.max_size, regs.replace)
+    )
+    wanted = (guard_left == 0) & (growing | replacing & chance.stale)
     m.d.comb += novel.eq(row & ~p.at(known, time) & wanted)
     m.d.sync += [
         replay.valid.eq(novel),

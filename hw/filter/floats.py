@@ -17,11 +17,16 @@ class Raw(NamedTuple):
 
 
 def to_integer(p: Pipeline, word: Timed, int16: Value, exponent: Value, bits: int) -> Raw:
-    """A float32 or an int16 in units of `2 ** exponent`, rounded half away from zero and saturated."""
+    """A float32 or an int16 in units of `2 ** exponent`, rounded half away from zero and saturated.
+
+    One that is not finite gives 0.
+    """
     field, whole = word.value[FRACTION_BITS:31], word.value[:16].as_signed()
     negative = p.step(lambda w: Mux(int16, w[15], w[31]), word)
     not_finite = p.step(lambda _: ~int16 & field.all(), word)
-    mantissa = p.step(lambda w: Mux(int16, abs(whole), Mux(field.any(), Cat(w[:FRACTION_BITS], 1), 0)), word)
+    mantissa = p.step(
+        lambda w: Mux(int16, abs(whole), Mux(field.any() & ~field.all(), Cat(w[:FRACTION_BITS], 1), 0)), word
+    )
 
     # The mantissa starts above the result's top bit, and ends with one bit to spare below it.
     origin = p.register(exponent + (bits - 1 + BIAS + FRACTION_BITS))
@@ -29,7 +34,7 @@ def to_integer(p: Pipeline, word: Timed, int16: Value, exponent: Value, bits: in
     place_bits = (bits + FRACTION_BITS).bit_length()
     mantissa = p.step(lambda v, n: Mux(~n[-1] & n[place_bits:].any(), 0, v), mantissa, places)
     places = p.step(lambda n: Mux(n[-1], 0, n[:place_bits]), places)
-    twice = p.shift_right(mantissa.map(lambda v: v.shift_left(bits)), places)
+    twice = p.shift_right(mantissa.map(lambda v: v.shift_left(bits)), places, spreads=True)
 
     large = p.step(lambda v: v[bits:].any() | v[:bits].all(), twice)
     twice = twice.map(lambda v: v[:bits])

@@ -27,7 +27,10 @@ class KernelPair(wiring.Component):
         self.hit_time = self.mask_time + 2
         self.latency = self.hit_time + 2
         wait_bits = core.max_delay.bit_length()
-        code_bits = int(core.history_codes(core.kernel_table).max()).bit_length()
+        level_bits = 0 if core.exact_terms else core.history_bits
+        word = data.StructLayout(
+            {"kernel": core.kernel_bits, "level": level_bits, "norm": core.norm_fraction + 1}
+        )
         super().__init__(
             {
                 "x": In(token_layout(core)["x"].shape),
@@ -39,9 +42,7 @@ class KernelPair(wiring.Component):
                 "fresh": In(1),  # at `mask_time`: the chosen entry was made from this row
                 "threshold": In(core.distance_bits),  # mu0, with the bias that distances carry
                 "hits": Out(count),
-                "words": Out(data.StructLayout({"code": code_bits, "norm": core.norm_fraction + 1})).array(
-                    count
-                ),
+                "words": Out(word).array(count),
                 "waits": Out(wait_bits).array(count),
             }
         )
@@ -68,9 +69,10 @@ class KernelPair(wiring.Component):
             index = Mux(masked, 2**core.exponential_bits - 1, distance.value[index_shift(core) :])
             indices.append(Timed(p.register(index, "index"), self.hit_time))
 
-        table = core.norm_table.astype(np.int64) << len(self.words[0].code) | core.history_codes(
-            core.kernel_table
-        )
+        layout, table = self.words[0].shape(), core.kernel_table.astype(np.int64)
+        if not core.exact_terms:
+            table |= core.levels(table) << layout["level"].offset
+        table |= core.norm_table.astype(np.int64) << layout["norm"].offset
         for word, read in zip(self.words, p.table(table, indices, style="block")):
             m.d.comb += word.eq(p.at(read, self.latency))
         return p.finish()

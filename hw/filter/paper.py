@@ -1,7 +1,6 @@
 """Fraser and Leong's learner, between the same queue and reply as the shipped one."""
 
 from functools import partial
-from typing import Any
 
 from amaranth import Cat, Mux, Signal, signed, unsigned
 
@@ -11,14 +10,15 @@ from pynq_kaf.cores.filter_stream import Counter, Op, Word
 from ..pipeline import Pipeline, Timed, overflows, saturate, wrap
 from ..verilog import shared
 from . import state
-from .admission import guard, sets
+from .admission import guard
 from .paper_entry import Loop, PaperKernel, PaperWeight
 from .queue import Queue
+from .registers import Registers
 from .reply import Results
 from .tokens import Ops, token_fields
 
 
-def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Results:
+def paper_learner(p: Pipeline, core: PaperCore, regs: Registers, queue: Queue) -> Results:
     m, token, ops = p.m, token_fields(queue.o), Ops(p, queue.o.op)
     data, entry, word = token["data"], token["entry"], signed(core.word_bits)
     kernels, waits, words = _dictionary(p, core, regs, ops, token)
@@ -28,9 +28,12 @@ def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Resu
 
     # The weights are read in this stage. A command's data stands in for the kernel values.
     now = max(kernels[0].time + 1, weights[0].lead + 1)
-    given, command = p.at(data, now - 1)[: core.kernel_bits], ops.when(now - 1, Op.KERNEL, Op.WIPE_ALL)
+    setting = Op.VALUE, Op.KERNEL
+    given, command = p.at(data, now - 1)[: core.kernel_bits], ops.when(now - 1, *setting, Op.WIPE_ALL)
     kernels = [Timed(p.register(Mux(command, given, p.at(k, now - 1)), "kernel"), now) for k in kernels]
-    push = state.pushes(p, core, ops, entry, now - 1)
+    push = state.chosen_slots(
+        p, core.slots, entry, ops.timed(now - 2, *setting), ops.timed(now - 2, Op.LEARN, Op.WIPE_ALL)
+    )
     write_slot, read_slot = state.slots(p, core, ops, token["age"], 0)
     read_slot = p.delay(read_slot, now - weights[0].lead)
 
@@ -41,7 +44,7 @@ def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Resu
     error = loop.total([*products, target.map(lambda y: ~y)]).map(lambda v: ~v)
     step, too_large = _step(loop, regs, error, kernels)
 
-    step = state.record(p, ops, Op.STEP, step, data)
+    step = state.record(p, ops, (Op.STEP, Op.WIPE_ALL), step, data)
     enable = ops.when(step.time, Op.LEARN, Op.STEP, Op.WIPE_ALL)
     due = state.store(p, step, enable, write_slot, read_slot, bypass=True)
     assert step.time - due.time == core.full_rate_delay
@@ -57,7 +60,8 @@ def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Resu
         ]
 
     pending = [Timed(weight.pending, applied.time) for weight in weights]
-    words |= state.entry_words(p, p.delay(entry, applied.time), waits=waits, kernels=pending, weights=stored)
+    words |= state.slot_words(p, entry, pending, stored)
+    words[Word.WAIT] = p.select(entry, waits)
     words[Word.STEP] = due
     plain = p.step(lambda y, error: y - error, target, p.step(lambda v: v, error))
     overflow = p.step(
@@ -72,24 +76,25 @@ def paper_learner(p: Pipeline, core: PaperCore, regs: Any, queue: Queue) -> Resu
 
 
 def _dictionary(
-    p: Pipeline, core: PaperCore, regs: Any, ops: Ops, token: dict[str, Timed]
+    p: Pipeline, core: PaperCore, regs: Registers, ops: Ops, token: dict[str, Timed]
 ) -> tuple[list[Timed], list[Timed], dict[int, Timed]]:
     """The kernel values, the entries' waits, and the other words to read."""
     m = p.m
     entries = [shared("kernel", partial(PaperKernel, core)) for _ in range(core.entries)]
     m.submodules += entries
-    now, phase = entries[0].latency, Signal(2)
+    now, sweep = entries[0].latency, Signal(2)
     row, loading, given = ops.when(now, Op.LEARN), ops.when(now, Op.CENTRE), p.at(token["data"], now)
     guard_left = guard(p, core, ops, token, now, row)
     known = Cat(entry.hit for entry in entries).any()
-    admitted = p.wire(row & ~known & (guard_left == 0) & (regs.size < regs.max_size), "admitted")
+    most = p.register(Mux(regs.admitting, regs.max_size, 0), "most")
+    admitted = p.wire(row & ~known & (guard_left == 0) & (regs.size < most), "admitted")
     write = p.wire(admitted | loading, "write")
 
-    m.d.sync += [regs.size.eq(Mux(write, regs.size + 1, regs.size)), phase.eq(phase + row)]
+    m.d.sync += [regs.size.eq(Mux(write, regs.size + 1, regs.size)), sweep.eq(sweep + row)]
     with m.If(admitted):
         m.d.sync += guard_left.eq(p.register(regs.guard - 1))
-    with m.If(sets(p, ops, token["age"], now, Counter.PHASE)):
-        m.d.sync += phase.eq(given)
+    with m.If(state.sets(p, ops, token["age"], now, Counter.SWEEP)):
+        m.d.sync += sweep.eq(given)
     new_wait = p.wire(Mux(loading, given, p.register(regs.dictionary_delay - 1)), "new_wait")
     gamma, mu0 = p.register(regs.gamma, "gamma"), p.register(regs.mu0, "mu0")
     for j, entry in enumerate(entries):
@@ -105,11 +110,11 @@ def _dictionary(
 
     written, place = (Timed(p.register(value), now + 1) for value in (write, regs.size))
     words = state.centre_words(p, core, token["x"], written, place, p.delay(token["entry"], now + 1))
-    words |= {Word.PHASE: Timed(phase, now), Word.GUARD_LEFT: Timed(guard_left, now)}
+    words |= {Word.SWEEP: Timed(sweep, now), Word.GUARD_LEFT: Timed(guard_left, now)}
     return [Timed(entry.kernel, now + 1) for entry in entries], [Timed(e.wait, now) for e in entries], words
 
 
-def _step(loop: Loop, regs: Any, error: Timed, kernels: list[Timed]) -> tuple[Timed, Timed]:
+def _step(loop: Loop, regs: Registers, error: Timed, kernels: list[Timed]) -> tuple[Timed, Timed]:
     """`eta * error / (eps + |k| ** 2)`, and whether anything on the way wrapped round."""
     p, core, results = loop.p, loop.core, []
     word = signed(core.word_bits)

@@ -7,17 +7,18 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from pynq_kaf.cores.filter import FilterCore
+from pynq_kaf.cores.filter_base import FilterBase
 from pynq_kaf.cores.filter_stream import Op
 
 from ..pipeline import Pipeline, Timed
+from .registers import Registers
 from .tokens import RING_BITS, Ops, slot_bits, token_layout
 
 SLACK = 1 << RING_BITS - 1  # tokens that the ring can still take, or take back, once it has no `room`
 WRITE_LAG = 3  # stages from the reading of pending kernel values to their writing, at most
 
 
-def replay_layout(core: FilterCore) -> data.StructLayout:
+def replay_layout(core: FilterBase) -> data.StructLayout:
     """Asks for the row at `index` to become the centre of `entry`, and then to be issued again."""
     entry = token_layout(core)["entry"].shape
     return data.StructLayout({"valid": 1, "replacing": 1, "entry": entry, "index": RING_BITS})
@@ -26,11 +27,13 @@ def replay_layout(core: FilterCore) -> data.StructLayout:
 class Queue(wiring.Component):
     """Issues a token a clock while it may `go`. After a reset it first wipes every entry.
 
-    While learning, a feedback loop is given no more rows at a time than its delay, so that a delay which
+    While learning, a feedback loop is given no more tokens at a time than its delay, so that a delay which
     is shorter than the loop changes only the rate.
     """
 
-    def __init__(self, core: FilterCore, regs: Any) -> None:
+    latency = 5
+
+    def __init__(self, core: FilterBase, regs: Registers) -> None:
         self.core, self._regs = core, regs
         super().__init__(
             {
@@ -55,13 +58,14 @@ class Queue(wiring.Component):
         m.d.sync += write.addr.eq(write.addr + write.en)
 
         slots = 1 << slot_bits(self.core)
-        own, issue, fresh = Signal(Op, init=Op.WIPE_ALL), Signal(), Signal()
+        own, issue, fresh = Signal(Op, init=Op.WIPE_ALL), Signal(), Signal(2)
+        delay = p.register(regs.token_delay, "delay")
         age = Signal(range(slots + WRITE_LAG + 1), init=1)
         last_age = Signal.like(age, init=slots + WRITE_LAG)
         entry = Signal.like(replay.entry)
         allowed = ~self.learning | (
             _within(p, issue, self.core.full_rate_dictionary_delay, regs.dictionary_delay)
-            & _within(p, issue, self.core.full_rate_delay, regs.weight_delay)
+            & _within(p, issue, self.core.full_rate_delay, delay)
         )
         # A token is `waiting` from the clock after it is written, and not while the queue makes its own.
         waiting, level = Signal(), (write.addr - read.addr)[:RING_BITS]
@@ -74,14 +78,14 @@ class Queue(wiring.Component):
             m.d.sync += [
                 own.eq(Mux(replay.replacing, Op.WIPE, Op.CENTRE)),
                 age.eq(1),
-                last_age.eq(regs.weight_delay + WRITE_LAG),
+                last_age.eq(delay + WRITE_LAG),
                 entry.eq(replay.entry),
                 read.addr.eq(replay.index),
             ]
         with m.Elif(issue):
-            m.d.sync += [read.addr.eq(read.addr + 1), fresh.eq(0)]
+            m.d.sync += [read.addr.eq(read.addr + 1), fresh.eq(fresh[1])]
         with m.Elif(own == Op.CENTRE):
-            m.d.sync += [own.eq(Op.IDLE), fresh.eq(1)]
+            m.d.sync += [own.eq(Op.IDLE), fresh.eq(Cat(1, regs.two_outputs))]
         with m.Elif((own != Op.IDLE) & (age == last_age)):
             m.d.sync += own.eq(Mux(own == Op.WIPE, Op.CENTRE, Op.IDLE))
 
@@ -91,7 +95,7 @@ class Queue(wiring.Component):
         m.d.sync += [
             self.o.eq(stored),
             self.index.eq(p.at(Timed(read.addr), 2)),
-            self.fresh.eq(p.at(Timed(fresh), 2)),
+            self.fresh.eq(p.at(Timed(fresh[0]), 2)),
         ]
         with m.If(~ops.when(2, Op.LEARN)):
             m.d.sync += [

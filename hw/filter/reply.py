@@ -2,17 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from amaranth import Cat, Mux, Signal, Value
+from amaranth import Cat, Mux, Signal
 from amaranth.lib.fifo import SyncFIFOBuffered
 
-from pynq_kaf.cores.filter_stream import HEADER, SKIPPED, TRAILER, Op
-from pynq_kaf.filters.engine import Halt
+from pynq_kaf.cores.filter_stream import SKIPPED, TRAILER, Halt, Op
 
 from ..pipeline import Pipeline, Timed
 from .floats import to_float
-from .tokens import Ops
+from .registers import Registers
+from .tokens import ROWS, Ops
 
 SLACK = 128  # words that the buffer can still take once it has no room
+BUFFER_LATENCY = 4
 
 
 class Results(NamedTuple):
@@ -25,10 +26,10 @@ class Results(NamedTuple):
     word: Timed  # the answer to a `READ`
 
 
-def reply(p: Pipeline, regs: Any, results: Results, commands: Value, o: Any) -> Value:
-    """Drive the stream `o`, and return whether more tokens may be issued.
+def reply(p: Pipeline, regs: Registers, results: Results, header: Any, o: Any) -> Timed:
+    """Drive the stream `o`, and return whether more tokens may be issued, in the stage that makes a word.
 
-    After a halt only trailers go out, until a packet of commands arrives.
+    After a halt only trailers go out, until a packet of commands arrives. Frozen rows never halt.
     """
     m, ops = p.m, results.ops
     number = to_float(p, results.prediction, regs.target_exponent)
@@ -43,26 +44,28 @@ def reply(p: Pipeline, regs: Any, results: Results, commands: Value, o: Any) -> 
     )
 
     m.submodules.buffer = buffer = SyncFIFOBuffered(width=33, depth=2 * SLACK + 1)
-    done, word, last = Signal(HEADER["rows"]), Signal(32, reset_less=True), Signal()
+    done, word, last = Signal(TRAILER["done"]), Signal(32, reset_less=True), Signal()
     m.d.sync += [buffer.w_en.eq(0), last.eq(0), word.eq(p.at(number, now))]
     with m.If(ops.when(now, Op.END)):
-        trailer = done | regs.halt << TRAILER["done"]
+        trailer = Cat(done, regs.halt)
         m.d.sync += [buffer.w_en.eq(1), last.eq(1), word.eq(trailer), done.eq(0)]
     with m.If(ops.when(now, Op.READ)):
         m.d.sync += [buffer.w_en.eq(1), word.eq(p.at(results.word, now))]
-    with m.If(ops.when(now, Op.SKIP)):
-        m.d.sync += word.eq(SKIPPED)
-    with m.If(commands):
+    row, failed, skipped = ops.when(now, *ROWS), reason.value != Halt.NONE, Signal()
+    m.d.sync += [skipped.eq(0), regs.skipped.eq(regs.skipped + skipped)]
+    nothing = ops.when(now, Op.SKIP, Op.GAP) | row & failed
+    with m.If(nothing):
+        m.d.sync += word.eq(SKIPPED | reason.value)
+    with m.If(header.commands):
         m.d.sync += regs.halt.eq(Halt.NONE)
-    with m.Elif(ops.when(now, Op.LEARN, Op.PREDICT, Op.SKIP) & (regs.halt == Halt.NONE)):
-        with m.If(reason.value != Halt.NONE):
-            m.d.sync += [regs.halt.eq(reason.value), regs.halt_index.eq(done)]
+    with m.Elif(row & (regs.halt == Halt.NONE)):
+        with m.If(failed & ~header.frozen):
+            m.d.sync += regs.halt.eq(reason.value)
         with m.Else():
-            m.d.sync += [buffer.w_en.eq(1), done.eq(done + 1)]
-    m.d.sync += regs.skipped.eq(regs.skipped + (buffer.w_en & ops.when(now + 1, Op.SKIP)))
+            m.d.sync += [buffer.w_en.eq(1), done.eq(done + 1), skipped.eq(nothing)]
 
     # A block RAM's output comes too late in the clock for anything but a register.
     m.d.comb += [buffer.w_data.eq(Cat(word, last)), buffer.r_en.eq(o.ready | ~o.valid)]
     with m.If(buffer.r_en):
         m.d.sync += [o.p.eq(buffer.r_data), o.valid.eq(buffer.r_rdy)]
-    return p.register(buffer.level < SLACK, "room")
+    return Timed(p.register(buffer.level < SLACK, "room"), now)

@@ -46,7 +46,8 @@ def distances(
             addend = Timed(Const(offset))
             if early:
                 addend = early.pop().map(lambda v: Cat(Const(half(shift), shift), v))
-            product = p.step(lambda v: v * v, p.step(lambda v: v, value))
+            factor = p.register(value.value, "factor")
+            product = Timed(p.product(factor, factor), value.time + 2)
             late.append(p.step(add_square, product, addend))
         totals.append(_sum_earliest_first(p, early + late))
     return totals

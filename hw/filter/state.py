@@ -1,15 +1,16 @@
 """The memories that hold pending updates, and the reading of a core's state."""
 
-from typing import Any
+import operator
+from itertools import groupby
 
-from amaranth import Cat, Const, Mux, Signal, Value, unsigned
+from amaranth import Cat, Mux, Signal, Value, signed
 from amaranth.lib.memory import Memory
 
-from pynq_kaf.cores.filter import FilterCore
-from pynq_kaf.cores.filter_stream import Op, Word
+from pynq_kaf.cores.filter_base import FilterBase
+from pynq_kaf.cores.filter_stream import WORD_INDEX, Counter, Op, Word
 
 from ..pipeline import Pipeline, Timed, wrap
-from .tokens import Ops, slot_bits
+from .tokens import AGEING, Ops, slot_bits
 
 
 def store(
@@ -20,9 +21,7 @@ def store(
     With `bypass`, what is being written can be read in the same clock.
     """
     m = p.m
-    memory = Memory(shape=value.value.shape(), depth=1 << len(read_slot.value), init=[])
-    m.submodules += memory
-    write, read = memory.write_port(), memory.read_port(domain="comb")
+    write, read = p.ram(value.value.shape(), 1 << len(read_slot.value))
     m.d.comb += [
         write.en.eq(enable),
         write.addr.eq(p.at(write_slot, value.time)),
@@ -33,33 +32,41 @@ def store(
     return Timed(result, read_slot.time)
 
 
-def slots(p: Pipeline, core: FilterCore, ops: Ops, age: Timed, time: int) -> tuple[Timed, Timed]:
+def slots(p: Pipeline, core: FilterBase, ops: Ops, age: Timed, time: int) -> tuple[Timed, Timed]:
     """Where each token writes and reads pending updates. A row writes the next slot and reads an old one."""
-    head, learning = Signal(slot_bits(core)), ops.when(time, Op.LEARN)
+    head, learning = Signal(slot_bits(core)), ops.when(time, *AGEING)
     p.m.d.sync += head.eq(head + learning)
     aged = p.wire((head - p.at(age, time))[: len(head)], "aged")
     return Timed(Mux(learning, head, aged), time), Timed(aged, time)
 
 
-def one_hot(core: FilterCore, entry: Value) -> Value:
-    return Cat(entry == j for j in range(core.entries))
+def chosen_slots(p: Pipeline, count: int, entry: Timed, one: Timed, every: Timed) -> Timed:
+    """A bit for each slot, two stages on: set for the `one` that a token names, or for `every` slot."""
+
+    def decode(digit: slice, size: int) -> Timed:
+        return p.step(
+            lambda v, one, every: Cat(every | one & (v[digit] == n) for n in range(size)), entry, one, every
+        )
+
+    low, high = decode(slice(0, 3), 8), decode(slice(3, None), -(-count // 8))
+    return p.step(lambda low, high: Cat(Mux(group, low, 0) for group in high)[:count], low, high)
 
 
-def pushes(p: Pipeline, core: FilterCore, ops: Ops, entry: Timed, time: int) -> Timed:
-    """A bit for each entry that takes a pending kernel value from the token, a stage after `time`."""
-    one, every = ops.when(time, Op.KERNEL, Op.WIPE), ops.when(time, Op.LEARN, Op.WIPE_ALL)
-    bits = Mux(one, one_hot(core, p.at(entry, time)), 0) | every.replicate(core.entries)
-    return Timed(p.register(bits, "push"), time + 1)
+def sets(p: Pipeline, ops: Ops, age: Timed, time: int, counter: Counter) -> Value:
+    """Whether the token in a stage writes a counter."""
+    early = time > ops.start
+    found = ops.when(time - early, Op.SET) & (p.at(age, time - early)[:3] == counter)
+    return p.register(found, "sets", reset=True) if early else found
 
 
-def record(p: Pipeline, ops: Ops, op: Op, value: Timed, data: Timed) -> Timed:
-    """The value, or the data of a token that sets or wipes it."""
+def record(p: Pipeline, ops: Ops, setting: tuple[Op, ...], value: Timed, data: Timed) -> Timed:
+    """The value, or the data of a token whose op is one of `setting`."""
     given = wrap(p.at(data, value.time), value.value.shape())
-    return Timed(p.wire(Mux(ops.when(value.time, op, Op.WIPE_ALL), given, value.value), "record"), value.time)
+    return Timed(p.wire(Mux(ops.when(value.time, *setting), given, value.value), "record"), value.time)
 
 
 def centre_words(
-    p: Pipeline, core: FilterCore, x: Timed, write: Timed, place: Timed, entry: Timed
+    p: Pipeline, core: FilterBase, x: Timed, write: Timed, place: Timed, entry: Timed
 ) -> dict[int, Timed]:
     """A copy of the centres in one memory, which is much cheaper to read than their registers."""
     m = p.m
@@ -77,21 +84,25 @@ def centre_words(
     return {Word.CENTRE + j: Timed(feature, entry.time + 2) for j, feature in enumerate(features)}
 
 
-def entry_words(p: Pipeline, entry: Timed, **columns: list[Timed]) -> dict[int, Timed]:
-    """The wait, the pending kernel value and the weight of the entry that a token names."""
-    wait, kernel, weight = (p.select(entry, columns[name]) for name in ("waits", "kernels", "weights"))
-    wide = weight.map(lambda v: wrap(v, unsigned(64)))
+def slot_words(p: Pipeline, entry: Timed, pending: list[Timed], weights: list[Timed]) -> dict[int, Timed]:
+    """The pending value and the weight of the slot that a token names."""
+    weight = p.select(entry, weights)
     return {
-        Word.WAIT: wait,
-        Word.KERNEL: kernel,
-        Word.WEIGHT_LOW: wide.map(lambda v: v[:32]),
-        Word.WEIGHT_HIGH: wide.map(lambda v: v[32:]),
+        Word.VALUE: p.select(entry, pending),
+        Word.WEIGHT_LOW: weight.map(lambda v: wrap(v, signed(32))),
+        Word.WEIGHT_HIGH: weight.map(lambda v: v.shift_right(32)),
     }
 
 
 def read_word(p: Pipeline, data: Timed, words: dict[int, Timed]) -> Timed:
-    """The answer to `READ`, extended to 32 bits. A word that the core lacks reads as zero."""
-    time = max(word.time for word in words.values())
-    nothing = Timed(Const(0), time)
-    choices: list[Any] = [p.at(words.get(index, nothing), time) for index in range(max(words) + 1)]
-    return p.select(data, [Timed(wrap(choice, unsigned(32)), time) for choice in choices])
+    """The answer to `READ` if it asks for one of `words`, and zero otherwise."""
+    index = data.map(lambda v: v[:WORD_INDEX])
+    answer: list[Timed] = []
+    for time, group in groupby(
+        sorted(words, key=lambda word: words[word].time), lambda word: words[word].time
+    ):
+        for word in group:
+            asked = p.step(lambda v, word=word: v == word, p.delay(index, max(0, time - 1)))
+            answer.append(p.step(lambda asked, v: Mux(asked, v, 0), asked, words[word]))
+        answer = [p.tree(answer, 3, operator.or_)]
+    return answer[0]

@@ -161,7 +161,7 @@ class FilterCore(FilterBase):
             "add": (self.slots.bit_length() + 1) // 2,  # the tree has two levels to a stage
             "clip": 1,
             "correct": 1,
-            "step": 2,
+            "step": 2,  # multiply, and round
             "fetch": 1,
             "update": 3,
         }
@@ -199,7 +199,7 @@ class FilterCore(FilterBase):
     @property
     def history_bits(self) -> int:
         """The width of a kernel value in the correction terms' history."""
-        return self.kernel_bits if self.exact_terms else (len(self.coarse_levels) - 1).bit_length()
+        return self.kernel_bits if self.exact_terms else self.coarse_levels[-1].bit_length()
 
     @property
     def level_fraction(self) -> int:
@@ -238,9 +238,9 @@ class FilterCore(FilterBase):
         return kernels if self.exact_terms else np.array(self.coarse_levels)[self.coarse_index(kernels)]
 
     def history_codes(self, kernels: np.ndarray) -> np.ndarray:
-        """Unless terms are exact, the coarse index goes above the value."""
+        """Unless terms are exact, the coarse level goes above the value."""
         values = super().history_codes(kernels)
-        return values if self.exact_terms else values | self.coarse_index(kernels) << self.tap_bits
+        return values if self.exact_terms else values | self.levels(kernels) << self.tap_bits
 
     def input_format(self, gamma: float, scale: float) -> tuple[float, int, int]:
         gain = math.sqrt(gamma * math.log2(math.e)) * 2**self.feature_fraction

@@ -60,6 +60,7 @@ def filter_registers(core: "FilterBase") -> list[Register]:
         setting("target_exponent", "Targets count in units of 2 ** this", 8, signed=True),
         setting("target_offset", "Subtracted from the first target", core.raw_bits, signed=True),
         *core.own_registers(),
+        Register("stream_latency", "status", "Clocks from a record to its prediction, while streaming", 8),
         Register("size", "status", "Entries in the dictionary", size_bits),
         Register("replacements", "status", "Entries replaced"),
         Register("skipped", "status", "Predictions that were NaN"),

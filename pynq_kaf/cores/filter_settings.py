@@ -89,6 +89,8 @@ class CoreSettings:
             last = self.channels * (self.taps - self.kernel_differences) - 1
             whole("the kernel's last position", self.positions[-1], 0, last)
             whole("the span of the kernel's positions", self.window[-1] + 1, 1, core.features)
+        if self.positions and core.scales_inputs:
+            whole("gamma's code", self.gamma, 1 << core.GAMMA_BITS - 1, (1 << core.GAMMA_BITS) - 1)
         if self.levels:
             whole("level_shift", self.level_shift, 0, core.target_bits - 1 - (self.levels - 1).bit_length())
             whole("clip, with a slicer,", self.clip, 1 << self.level_shift, (1 << core.error_bits - 1) - 1)

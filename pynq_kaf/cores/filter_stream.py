@@ -56,7 +56,7 @@ class Op(IntEnum):
     FEATURE = 9  # shift the data into the kernel's window
     CENTRE = 10  # make the window an entry's centre, masked for `data` rows
     VALUE = 11  # set a slot's pending value, in the unit of a tap
-    KERNEL = 12  # the same, with a coarse index above it
+    KERNEL = 12  # the same, with its coarse level above it
     GAIN = 13
     ERROR = 14
     STEP = 15
