@@ -116,10 +116,12 @@ static uint64_t place_buffers(kaf_filter *f, uintptr_t base, uint64_t table_entr
     const uint64_t rows = f->chunk_rows + 2 * TILE, samples = (rows + f->schedule.taps) * channels;
     for (int part = 0; part < PARTS; part++) {
         PLACE(parts[part].values, (f->parts[part].ages ? samples : TILE * channels) * lane + LINE);
+        PLACE(parts[part].flags, table_entries ? samples * sizeof(int32_t) : 0);
         PLACE(parts[part].scales, f->pattern * sizeof(double));
     }
     PLACE(offsets, f->pattern * sizeof(double));
-    PLACE(turned, phases_of(f) ? samples * sizeof(double) : 0);
+    PLACE(raws, phases_of(f) || table_entries ? samples * sizeof(double) : 0);
+    PLACE(faults, rows);
     PLACE(expanded_features, features ? expanded_plane(f) * channels * lane + 2 * LINE : 0);
     PLACE(row_terms, rows * sizeof(double) + LINE);
     PLACE(targets, rows * f->schedule.outputs * sizeof(double));
@@ -193,17 +195,24 @@ kaf_filter *kaf_filter_new_float(const kaf_schedule *schedule, const kaf_float_s
 
 kaf_filter *kaf_filter_new_core(const kaf_schedule *schedule, const kaf_core_settings *settings,
                                 const kaf_core_format *format) {
-    const kaf_filter model = {ISA_PICK(kaf_filter_integer), *schedule, .codes = *settings, .format = *format};
+    const kaf_filter model = {ISA_PICK(kaf_filter_integer), *schedule, .format = *format};
     const int entries = 1 << format->exponential_bits, reciprocals = 1 << format->reciprocal_bits;
     kaf_filter *f = create(model, format->coarse, format->correction_terms, entries + 1, reciprocals);
     if (!f) return NULL;
     for (int i = 0; i < entries; i++)
         f->kernel_table[i + 1] = (kernel_entry){format->kernel_table[i], format->norm_table[i]};
     memcpy(f->reciprocal_table, format->reciprocal_table, reciprocals * sizeof(int32_t));
+    kaf_filter_configure_core(f, settings);
     return f;
 }
 
-void kaf_filter_configure_core(kaf_filter *f, const kaf_core_settings *settings) { f->codes = *settings; }
+void kaf_filter_configure_core(kaf_filter *f, const kaf_core_settings *settings) {
+    const int64_t *offsets = settings->input_offsets;
+    const bool same = offsets[0] == f->codes.input_offsets[0] && offsets[1] == f->codes.input_offsets[1];
+    for (int i = 0; !same && i < f->pattern; i++)
+        ((int64_t *)f->offsets)[i] = offsets[i % f->schedule.channels % 2] * (1 << RAW_FLAG_BITS);
+    f->codes = *settings;
+}
 
 void kaf_filter_free(kaf_filter *f) {
     if (!f) return;

@@ -13,6 +13,7 @@ enum {
     CHUNK = 256,   /* rows whose samples are converted together, at most */
     PATTERN = 128, /* values over which the channels' offsets and scales repeat, at least, for one flat loop */
     CENTRE_EXTRAS = 2,
+    RAW_FLAG_BITS = 2, /* a core's raw sample has its flags below it */
 };
 
 typedef enum { LEARN, DECIDE, PREDICT, TABULATE } filter_task; /* the last writes out the slots' values */
@@ -87,6 +88,7 @@ enum { KERNEL_PART, LINEAR_PART, PARTS };
 typedef struct {
     void *values;
     double *scales; /* `pattern` of them, in the order of the values */
+    int32_t *flags; /* a core's: what is wrong with each value */
     int ages;       /* in a row; 0 if nothing is converted */
     bool differences;
 } filter_part;
@@ -109,7 +111,7 @@ struct kaf_filter {
 
     kernel_entry *kernel_table; /* starts with an extra entry of zeros, for masked entries */
     int32_t *reciprocal_table;
-    double *offsets; /* like a part's scales */
+    void *offsets; /* double, like a part's scales; a core's are raw samples, in the order of the channels */
     /* Where each feature is: in a row of the kernel's part, in one of `expanded_features`, and in a plain array. */
     int32_t *places, *expanded_places, *plain_places;
     int32_t *tap_lanes; /* where each linear slot is in a row of slots */
@@ -117,7 +119,9 @@ struct kaf_filter {
     /* The chunk in hand. The targets, their bases and the predictions are rows by outputs. */
     filter_part parts[PARTS];
     void *targets, *bases, *predictions;
-    void *turned; /* the samples after the phase loop, 8 bytes each */
+    void *raws;      /* the samples after the phase loop, or as a core's integers: 8 bytes each */
+    uint8_t *faults; /* a core's: what is wrong with each row */
+    int64_t saturated, unfit; /* in this run */
     void *expanded_features, *row_terms;
     int chunk_length;
     bool chunk_expanded, deciding;

@@ -28,7 +28,7 @@ INLINE void cosine_and_sine(double angle, double *cosine, double *sine) {
 INLINE void turn_samples(kaf_filter *f, const void *x, const kaf_sample_type type, int64_t first, int samples,
                          const int channels) {
     const double *restrict phases = f->array[PHASES];
-    double *restrict to = f->turned;
+    double *restrict to = f->raws;
     for (int n = 0; n < samples; n++) {
         double cosine, sine;
         cosine_and_sine(phases[n], &cosine, &sine);

@@ -22,8 +22,8 @@ typedef struct {
 /* For TILE rows: sums[0] gets their gains, and sums[lag] their products with the row that far back. */
 INLINE void summarise(const learning *with, int r, const bool plain, level (*sums)[GROUP]) {
     void *const *rows = with->values + r;
-    if (plain || with->delay <= LOOKAHEAD) lagged_products(rows, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
-    else lagged_products(rows, with->vectors, 0, 1, &sums[0][r]);
+    if (plain || with->delay <= LOOKAHEAD) lagged_products(rows, 0, with->vectors, 0, LOOKAHEAD + 1, &sums[0][r]);
+    else lagged_products(rows, 0, with->vectors, 0, 1, &sums[0][r]);
     tile_numbers *gains = (tile_numbers *)&sums[0][r];
     const tile_numbers norm = *gains, divisor = norm + with->eps, zero = {0};
     if (with->normalised) *gains = (tile_numbers)((__typeof__(divisor > 0))(with->eta / divisor) & (divisor > 0));
@@ -62,7 +62,7 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, c
     level sums[LOOKAHEAD + 1][GROUP], products[KAF_MAX_TERMS + LAGS][GROUP];
     if (reach) {
         if (f->coarse.count) round_kernels(f, 0, count);
-        term_products(f, count, products);
+        term_products(f, count, 0, slot_vectors(f), products);
     }
 
     vlane registers[KAF_MAX_OUTPUTS][MAX_HELD], *weights[KAF_MAX_OUTPUTS];

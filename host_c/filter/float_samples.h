@@ -2,8 +2,6 @@
    differences are taken in float64, before anything is narrowed. */
 
 #define IS_USABLE(value) (magnitude(value) <= LARGEST)
-#define BAD_FEATURE KAF_HALT_OVERFLOW /* finite, but too large for this type */
-#define BAD_TARGET KAF_HALT_OVERFLOW
 
 INLINE bool are_usable(const lane *values, int count) {
     lane_mask unusable = 0;
@@ -56,7 +54,7 @@ INLINE bool prepare(kaf_filter *f, const kaf_rows *rows, const kaf_sample_type t
     if (has_phase_loop(f, rows)) {
         if (channels == 2) turn_samples(f, rows->x, type, first - older * 2, older + count, 2);
         else turn_samples(f, rows->x, type, first - older * channels, older + count, channels);
-        usable = convert_doubles(f, f->turned, older * channels, count);
+        usable = convert_doubles(f, f->raws, older * channels, count);
     } else if (type == KAF_SAMPLE_FLOAT64) {
         usable = convert_doubles(f, rows->x, first, count);
     } else {
@@ -69,6 +67,15 @@ INLINE bool prepare(kaf_filter *f, const kaf_rows *rows, const kaf_sample_type t
     for (int i = 0; i < values; i++) targets[i] = y ? sample_at(y, type, start + i) - bases[i] : 0;
     return usable & are_usable(targets, values);
 }
+
+/* Unless the row has a gap, a value is too large for this type. */
+static kaf_halt fault_of(const kaf_filter *f, const kaf_rows *rows __attribute__((unused)), int i) {
+    bool usable = are_usable((lane *)f->targets + i * f->schedule.outputs, f->schedule.outputs);
+    for (int p = 0; p < PARTS; p++) usable &= are_usable(part_row(f, p, i), f->parts[p].ages * f->schedule.channels);
+    return usable ? KAF_HALT_NONE : KAF_HALT_OVERFLOW;
+}
+
+#define pass_gap(f, rows, i) true
 
 /* A NaN counts as larger than any number. Magnitudes are compared as integers, which vectorises. */
 INLINE number largest_magnitude(const number *values, int first, int end) {

@@ -43,22 +43,14 @@ static void paper_evaluate(kaf_filter *f, int first, int count, int first_vector
         }
 }
 
-/* The weights with the update that is due `r` rows on, which may be written over those that the filter has. */
-static const number *paper_update(const kaf_filter *f, int r, number *updated) {
-    const number *weights = f->array[WEIGHTS], step = update_of(f, f->now.row + r - f->depth)->steps[0];
-    const lane *due = kernels_of(f, r - f->depth);
-    for (int j = 0; j < f->now.size; j++) updated[j] = weights[j] + word_product(&f->format, step, due[j]);
-    return updated;
-}
-
-/* False if a weight or the sum overflows. */
-INLINE bool paper_weigh(const kaf_filter *f, const number *weights, const lane *kernels, number *sum) {
-    *sum = 0;
+/* The prediction, or OVERFLOWED if it or a weight overflows. */
+INLINE number paper_weigh(const kaf_filter *f, const number *weights, const lane *kernels) {
+    number sum = 0;
     for (int j = 0; j < f->now.size; j++) {
-        if (!is_word(&f->format, weights[j])) return false;
-        *sum += word_product(&f->format, weights[j], kernels[j]);
+        if (!is_word(&f->format, weights[j])) return OVERFLOWED;
+        sum += word_product(&f->format, weights[j], kernels[j]);
     }
-    return is_word(&f->format, *sum);
+    return is_word(&f->format, sum) ? sum : OVERFLOWED;
 }
 
 /* Saturates, and notes whether that changed anything. */
@@ -71,9 +63,10 @@ static int paper_learn(kaf_filter *f, int first, int count) {
     const kaf_core_format *format = &f->format;
     number *predictions = (number *)f->predictions + first, *weights = f->array[WEIGHTS];
     for (int r = 0; r < count; r++) {
-        const lane *kernels = kernels_of(f, r);
-        paper_update(f, r, weights);
-        if (!paper_weigh(f, weights, kernels, &predictions[r])) return r;
+        const lane *kernels = kernels_of(f, r), *due = kernels_of(f, r - f->depth);
+        const number due_step = update_of(f, f->now.row + r - f->depth)->steps[0];
+        for (int j = 0; j < f->now.size; j++) weights[j] += word_product(format, due_step, due[j]);
+        if ((predictions[r] = paper_weigh(f, weights, kernels)) == OVERFLOWED) return r;
         number norm = f->codes.eps;
         for (int j = 0; j < f->now.size; j++) norm += word_product(format, kernels[j], kernels[j]);
         const int bits = format->word_bits;
@@ -88,11 +81,17 @@ static int paper_learn(kaf_filter *f, int first, int count) {
     return count;
 }
 
+/* The pending updates are summed before they are rounded, as the host does for the gateware. */
 static int paper_predict(kaf_filter *f, int first, int end) {
-    const number *weights = delayed_weights(f, 0, 1);
+    number *weights = delayed_weights(f, 0, f->depth);
+    for (int j = 0; j < f->now.size; j++) {
+        number change = 0;
+        for (int r = 1 - f->depth; r < 0; r++) change += update_of(f, f->now.row + r)->steps[0] * kernels_of(f, r)[j];
+        weights[j] += rounded(change, rounding_by(f->format.kernel_fraction));
+    }
     for (int i = first; i < end; i++) {
         paper_evaluate(f, i, 1, 0, entry_vectors(f));
-        if (!paper_weigh(f, weights, kernels_of(f, 0), (number *)f->predictions + i)) return i;
+        ((number *)f->predictions)[i] = paper_weigh(f, weights, kernels_of(f, 0));
     }
     return end;
 }

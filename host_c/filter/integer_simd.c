@@ -11,7 +11,7 @@ enum { LANES = LANES_32 };
 #define LANE_INDICES vlanes_i32()
 #define WEIGHT_CHANGE(f, step, value) \
     ((f)->format.word_bits ? word_product(&(f)->format, step, value) : (step) * (value))
-#define BIAS(f) 0
+#define BIAS(f) (1 << ((f)->format.tap_fraction - 1))
 #define LEARN_SPAN(f) learn_span
 
 /* Dropping `shift` low bits, half up. A shift below zero is an exact shift to the left. */
@@ -47,6 +47,7 @@ INLINE int64_t word_product(const kaf_core_format *, int64_t, int64_t);
 #include "integer_samples.h"
 #include "integer_paper.h"
 #include "integer_kernels.h"
+#include "integer_terms.h"
 #include "integer_learning.h"
 #include "run.h"
 #include "state.h"

@@ -101,12 +101,13 @@ INLINE void round_to_levels(kaf_filter *f, int first, int count, level one, leve
         }
 }
 
-/* sums[l * GROUP + r] is the dot product of rows[r] and rows[r - lag - l], for l below `lags` and r below TILE. */
-INLINE void lagged_products(void *const *rows, int vectors, int lag, const int lags, level *sums) {
+/* sums[l * GROUP + r] is the dot product of rows[r] and rows[r - lag - l], for l below `lags` and r below TILE,
+   over that many vectors from the `first`. */
+INLINE void lagged_products(void *const *rows, int first, int vectors, int lag, const int lags, level *sums) {
     const vlevel *newer[TILE], *older[TILE + LAGS - 1];
     vlevel sum[LAGS][TILE];
-    UNROLL for (int r = 0; r < TILE; r++) newer[r] = rows[r];
-    UNROLL for (int i = 0; i < TILE + lags - 1; i++) older[i] = rows[i - lag - (lags - 1)];
+    UNROLL for (int r = 0; r < TILE; r++) newer[r] = (vlevel *)rows[r] + first;
+    UNROLL for (int i = 0; i < TILE + lags - 1; i++) older[i] = (vlevel *)rows[i - lag - (lags - 1)] + first;
     UNROLL for (int r = 0; r < TILE; r++)
         UNROLL for (int l = 0; l < lags; l++) sum[l][r] = newer[r][0] * older[r + lags - 1 - l][0];
     for (int v = 1; v < vectors; v++)
@@ -119,14 +120,15 @@ INLINE void lagged_products(void *const *rows, int vectors, int lag, const int l
 /* How many rows back the oldest correction term reaches. */
 INLINE int reach_of(const kaf_filter *f) { return f->schedule.terms ? 64 - __builtin_clzll(f->schedule.terms) : 0; }
 
-/* products[i][r] is the product in row r's correction term for the row i + 1 back, or 0 if that term is off. */
-static void term_products(const kaf_filter *f, int count, level (*products)[GROUP]) {
+/* products[i][r] is the product in row r's correction term for the row i + 1 back, or 0 if that term is off.
+   It covers vectors `first` to `end` of the slots. */
+static void term_products(const kaf_filter *f, int count, int first, int end, level (*products)[GROUP]) {
     void *const *rows = rows_of(f, f->coarse.count ? LEVELS : VALUES);
     const uint64_t terms = f->schedule.terms;
-    const int vectors = slot_vectors(f), reach = reach_of(f);
+    const int reach = reach_of(f);
     for (int i = 0; i < reach; i += LAGS)
         for (int r = 0; terms >> i & ((1 << LAGS) - 1) && r < count; r += TILE)
-            lagged_products(rows + r, vectors, i + 1, LAGS, &products[i][r]);
+            lagged_products(rows + r, first, end - first, i + 1, LAGS, &products[i][r]);
     for (int i = 0; i < reach; i++)
         if (!(terms >> i & 1)) memset(products[i], 0, sizeof *products);
 }

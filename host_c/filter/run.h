@@ -1,6 +1,8 @@
 /* The loop over rows that float32, float64 and the integers share. The including file has defined:
 
    prepare         converts a chunk of samples to both parts' values, targets and bases, and says if all are usable
+   fault_of        says what is wrong with a row of a chunk that is not, and gives any halt for a gap
+   pass_gap        does what a gap does to the pending updates, and is false if a weight overflows
    evaluate        computes kernels and hits for rows of the chunk, into the rings from row `now.row` on
    learn           predicts and learns rows whose slots are ready, and returns how many precede an overflow. While
                    the filter is `deciding`, it writes their targets
@@ -69,17 +71,6 @@ static bool has_gap(const kaf_filter *f, const kaf_rows *rows, int64_t row) {
     return false;
 }
 
-/* What is wrong with row i of the chunk, if anything, unless that is a gap. */
-static kaf_halt fault_of(const kaf_filter *f, int i) {
-    bool features = true, targets = true;
-    for (int part = 0; part < PARTS; part++)
-        for (int n = 0, values = f->parts[part].ages * f->schedule.channels; n < values; n++)
-            features &= IS_USABLE(part_row(f, part, i)[n]);
-    for (int n = i * f->schedule.outputs; n < (i + 1) * f->schedule.outputs; n++)
-        targets &= IS_USABLE(((number *)f->targets)[n]);
-    return !features ? BAD_FEATURE : !targets ? BAD_TARGET : KAF_HALT_NONE;
-}
-
 static void skip_row(kaf_filter *f, const kaf_rows *rows, int64_t start, int i) {
     const int64_t width = rows->task == TABULATE ? slots_of(f) : f->schedule.outputs;
     for (int64_t n = (start + i) * width; n < (start + i + 1) * width; n++)
@@ -118,11 +109,12 @@ static void run_chunk(kaf_filter *f, const kaf_rows *rows, kaf_outcome *outcome)
     while (first < count && !outcome->halt) {
         kaf_halt fault = KAF_HALT_NONE;
         int end = clean ? count : first;
-        while (end < count && !(fault = fault_of(f, end))) end++;
+        while (end < count && !(fault = fault_of(f, rows, end))) end++;
         if (end > first) first = run_span(f, rows, start, first, end, &outcome->halt);
         if (!fault || outcome->halt) continue;
-        if (has_gap(f, rows, start + first)) skip_row(f, rows, start, first++), outcome->skipped++;
-        else outcome->halt = fault;
+        if (!has_gap(f, rows, start + first)) outcome->halt = fault;
+        else if (!pass_gap(f, rows, first)) outcome->halt = KAF_HALT_OVERFLOW;
+        else skip_row(f, rows, start, first++), outcome->skipped++;
     }
     outcome->done = start + first;
     saved *phases = f->array[PHASES];
@@ -133,8 +125,10 @@ static kaf_outcome run(kaf_filter *f, const kaf_rows *rows) {
     const unsigned mode = flush_subnormals();
     kaf_outcome outcome = {0};
     f->deciding = rows->task == DECIDE;
+    f->saturated = f->unfit = 0;
     if (rows->task >= PREDICT) show_every_entry(f);
     while (outcome.done < rows->length && !outcome.halt) run_chunk(f, rows, &outcome);
     restore_subnormals(mode);
+    outcome.saturated = f->saturated, outcome.unfit = f->unfit;
     return outcome;
 }

@@ -10,9 +10,11 @@ typedef enum {
     KAF_HALT_NONE,
     KAF_HALT_INPUT_RANGE,
     KAF_HALT_TARGET_RANGE,
+    KAF_HALT_TAP_RANGE,
     KAF_HALT_OVERFLOW, /* leaves the state unusable until a rollback or a load */
     KAF_HALT_MEMORY
 } kaf_halt;
+enum { KAF_SKIPPED = 0x7FC00000 }; /* the bits of NaN. A core's frozen output that does not fit adds its kaf_halt */
 enum { KAF_MAX_OUTPUTS = 2, KAF_MAX_TERMS = 64, KAF_MAX_COARSE_LEVELS = 8, KAF_PHASE_DELAY = 64 };
 
 /* The first six are at least 1. A max_size of 0 is no limit. Both kinds of KRLS need features, and take no linear
@@ -42,10 +44,11 @@ typedef struct {
     const kaf_coarse_levels *coarse;                       /* NULL for exact terms */
 } kaf_float_settings;
 
+/* As in pynq_kaf/cores/filter_settings.py. */
 typedef struct {
-    int32_t input_exponent, target_exponent;
-    int64_t input_offset, gamma, target_offset, eta, eps, mu0, clip;
-    _Bool saturate_inputs, saturate_targets;
+    int32_t input_exponent, target_exponent, kernel_shift, linear_shift, tap_cut, level_shift;
+    int64_t input_offsets[2], target_offsets[KAF_MAX_OUTPUTS], gamma, eta, eps, mu0, clip, phase_gain;
+    _Bool constant_gain, saturate_inputs, saturate_taps, saturate_targets;
 } kaf_core_settings;
 
 /* Within the limits that FilterCore sets. */
@@ -54,15 +57,17 @@ typedef struct {
     int32_t exponential_bits, kernel_fraction, norm_fraction, reciprocal_bits, reciprocal_fraction;
     int32_t target_bits, error_bits, gain_bits, gain_fraction, step_bits, step_fraction;
     int32_t weight_bits, weight_fraction, correction_terms, term_bits, term_fraction;
-    int32_t gamma_bits, gamma_shift, eta_fraction;
+    int32_t gamma_bits, gamma_shift, eta_fraction, tap_bits, tap_fraction, overlap_bits, saturated_target_bits;
     int32_t word_bits, rounding, interpolated; /* of the paper's datapath, and otherwise 0 */
     const kaf_coarse_levels *coarse; /* NULL for exact terms */
     const int32_t *kernel_table, *norm_table, *reciprocal_table;
+    const int32_t *cosines; /* for a phase loop. It alone is not copied */
 } kaf_core_format;
 
 typedef struct {
     int64_t done, skipped;
     kaf_halt halt;
+    int64_t saturated, unfit; /* a core's rows with a clipped value, and its frozen outputs that did not fit */
 } kaf_outcome;
 
 /* The `void` arrays hold double, or int64_t for a core. There are weight_delay - 1 pending updates.
@@ -88,12 +93,18 @@ kaf_filter *kaf_filter_new_float(const kaf_schedule *, const kaf_float_settings 
 kaf_filter *kaf_filter_new_core(const kaf_schedule *, const kaf_core_settings *, const kaf_core_format *);
 void kaf_filter_free(kaf_filter *);
 
+/* out = (values - less) * factors, for `rows` by `width` values and a factor for each column. Rows of `less` lie
+   `less_step` apart. A finite result too large for float32 is clipped, so that it does not pass for a gap. */
+void kaf_narrow(const double *values, const double *less, int64_t less_step, const double *factors, int64_t rows,
+                int64_t width, float *out);
+
 /* Keeps the state. */
 void kaf_filter_configure_core(kaf_filter *, const kaf_core_settings *);
 
 /* Writes a-priori predictions for rows 0 to `done`. x is history + length samples by channels, and history is at
    least taps - 1. y and out are length by outputs, and y has x's type. A row that is not finite predicts NaN and is
-   skipped. With a NULL y, the filter learns from its decisions if it has levels, and is frozen otherwise. */
+   skipped. With a NULL y, the filter learns from its decisions if it has levels, and is frozen otherwise.
+   A core's `out` is float32. */
 kaf_outcome kaf_filter_run(kaf_filter *, const void *x, const void *y, kaf_sample_type type, int64_t length,
                            int64_t history, void *out, kaf_sample_type out_type);
 

@@ -10,6 +10,7 @@ static const kaf_core_format usual = {
     .gain_bits = 17, .gain_fraction = 14, .step_bits = 18, .step_fraction = 3, .weight_bits = 18,
     .weight_fraction = -1, .correction_terms = 15, .term_bits = 6, .term_fraction = 5,
     .gamma_bits = 17, .gamma_shift = 25, .eta_fraction = 16, .coarse = &coarse_levels,
+    .tap_bits = 18, .tap_fraction = 14, .overlap_bits = 17, .saturated_target_bits = 19,
 };
 
 /* With exact terms. */
@@ -20,6 +21,7 @@ static const kaf_core_format widest = {
     .gain_bits = 24, .gain_fraction = 21, .step_bits = 24, .step_fraction = 3, .weight_bits = 24,
     .weight_fraction = -1, .correction_terms = 31, .term_bits = 17, .term_fraction = 14,
     .gamma_bits = 17, .gamma_shift = 25, .eta_fraction = 16,
+    .tap_bits = 27, .tap_fraction = 23, .overlap_bits = 49, .saturated_target_bits = 25,
 };
 
 static int32_t code(double value, int fraction) { return floor(ldexp(value, fraction) + 0.5); }
@@ -42,6 +44,7 @@ kaf_filter *new_core(const kaf_schedule *schedule, bool wide) {
         .input_exponent = format.gamma_bits - 1 - format.gamma_shift - format.feature_fraction,
         .target_exponent = 3 - format.target_bits,
         .gamma = 1 << (format.gamma_bits - 1),
+        .linear_shift = format.feature_fraction + 9,
         .eta = 1 << (format.eta_fraction - 4),
         .eps = 1 << (format.norm_fraction - 4),
         .mu0 = 1 << (format.distance_fraction - 3),

@@ -58,7 +58,6 @@ class FilterCore(FilterBase):
     scales_inputs: ClassVar[bool] = True
     can_replace: ClassVar[bool] = True
     COARSE_TAP_FRACTION: ClassVar[int] = 7  # of a tap, as the gain and the correction terms see it
-    LINEAR_GAIN_FRACTION: ClassVar[int] = 16
 
     datapath: str = field(default="mixed", init=False, repr=False)
     extra_slots: int = 0  # beyond those of the entries, for the linear part alone

@@ -80,7 +80,7 @@ def mixed_registers(core: "FilterCore") -> list[Register]:
         setting("bias", "The last slot holds 0.5", 1),
         setting("linear_differences", "Linear taps see differences of samples", 1),
         setting("linear_shift", "Low bits that a linear tap drops first", SHIFT_BITS),
-        setting("linear_gain", "Taps are multiplied by this over 2 ** 16", core.LINEAR_GAIN_FRACTION + 1),
+        setting("tap_cut", "High bits that a linear tap must leave unused", 2),
         setting("saturate_taps", "Clip a linear tap that is out of range", 1),
         setting("two_outputs", "A row has two targets", 1),
         setting("second_target_offset", "Subtracted from the second target", core.raw_bits, signed=True),

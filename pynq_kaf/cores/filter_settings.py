@@ -24,7 +24,7 @@ class CoreSettings:
     linear: bool = False
     linear_differences: bool = False
     linear_shift: int = 0
-    linear_gain: int = 1 << 16
+    tap_cut: int = 0
     bias: bool = False
 
     positions: tuple[int, ...] = ()  # rising, and within a window of `features`

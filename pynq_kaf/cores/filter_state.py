@@ -26,13 +26,13 @@ def _phase_count(settings: CoreSettings) -> int:
     return settings.taps - 1 + PHASE_DELAY if settings.phase_gain else 0
 
 
-def empty_state(settings: CoreSettings) -> State:
-    pending, slots, outputs = settings.weight_delay - 1, settings.linear_slots, settings.outputs
+def empty_state(settings: CoreSettings, size: int = 0) -> State:
+    pending, slots, outputs = settings.weight_delay - 1, settings.linear_slots + size, settings.outputs
     return State(
-        centres=_zeros(0, len(settings.positions)),
+        centres=_zeros(size, len(settings.positions)),
         weights=_zeros(outputs, slots),
-        waits=_zeros(0),
-        used=np.zeros(0, bool),
+        waits=_zeros(size),
+        used=np.zeros(size, bool),
         slot_values=_zeros(pending, slots),
         errors=_zeros(pending, outputs),
         gains=_zeros(pending),
@@ -45,11 +45,11 @@ def empty_state(settings: CoreSettings) -> State:
 def settled(core: FilterBase, state: State) -> State:
     """The state with its pending updates applied, from which any rows may follow."""
     dropped = core.kernel_fraction + core.step_fraction - core.accumulator_fraction
-    updates = state.steps[:, :, None] * state.slot_values[:, None, :] >> dropped
+    change = state.steps.T @ state.slot_values + (1 << dropped >> 1) >> dropped
     cleared: dict[str, Any] = {
         name: np.zeros_like(getattr(state, name)) for name in ("slot_values", "errors", "gains", "steps")
     }
-    return replace(state, weights=state.weights + updates.sum(axis=0), **cleared)
+    return replace(state, weights=state.weights + change, **cleared)
 
 
 def resumes(state: State) -> bool:

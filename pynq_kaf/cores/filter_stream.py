@@ -36,6 +36,15 @@ class Halt(IntEnum):
     OVERFLOW = 4  # the only halt that leaves the state unusable
 
 
+class Outcome(NamedTuple):
+    """What a core made of some rows."""
+
+    done: int  # rows finished, which is also the index of the row that halted
+    halt: int
+    skipped: int  # predictions that are NaN
+    saturated: int  # rows in which a value was clipped
+
+
 class Op(IntEnum):
     """What a token in the pipeline does. Commands start at `SHIFT`, and the core ignores any other.
 

@@ -1,16 +1,19 @@
+"""The emulator, in codes, against a transcription of the core's arithmetic."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from filter_cases import assert_same_state, gappy_rows, part, run, run_in_pieces, schedules
-from filter_oracles import IntegerSteps, series_rows, wandering
+from filter_cases import assert_same_state, pieces, send
+from filter_oracles import IntegerFilter, wandering
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pynq_kaf.cores.filter import FilterCore
-from pynq_kaf.filters.emulator import EmulatorEngine
-from pynq_kaf.filters.engine import CoreSettings, FloatSettings, Halt, Schedule
-from pynq_kaf.filters.native import FloatEngine
+from pynq_kaf.cores.filter_settings import CoreSettings
+from pynq_kaf.cores.filter_stream import SKIPPED, Halt
+from pynq_kaf.filters.engines.emulator import Emulator
+from pynq_kaf.filters.engines.protocol import Rows
 
 USUAL = FilterCore(entries=70)
 NARROW = replace(
@@ -23,123 +26,168 @@ WIDE = replace(
     gain_fraction=21, step_bits=24, weight_bits=24, term_bits=12, term_fraction=11, square_rams=0,
     square_multipliers=8,
 )  # fmt: skip
-CORES = [USUAL, NARROW, WIDE, *(replace(core, exact_terms=True) for core in (NARROW, WIDE))]
+CORES = [USUAL, USUAL, NARROW, WIDE, *(replace(core, exact_terms=True) for core in (NARROW, WIDE))]
 
 
-def codes(core, schedule, **changes):
-    """For values within about +-8: a kernel of 2 ** -(d * d), eta = 0.05, eps = 1 / 16 and mu0 = 0.84."""
-    usual = CoreSettings(
-        schedule=schedule,
-        input_exponent=core.GAMMA_BITS - 1 - core.GAMMA_SHIFT - core.feature_fraction,
-        input_offset=0,
-        gamma=2 ** (core.GAMMA_BITS - 1),
-        target_exponent=4 - core.target_bits,
-        target_offset=0,
-        eta=2**core.ETA_FRACTION // 20,
-        eps=2 ** (core.norm_fraction - 4),
-        mu0=2 ** (core.distance_fraction - 2),
-        clip=2 ** (core.error_bits - 1) - 1,
-        saturate_inputs=False,
-        saturate_targets=False,
-    )
-    return replace(usual, **changes)
+def codes(core, **changes):
+    """For values within about +-8: a kernel of 2 ** -(d * d), taps of a quarter, and eta = 0.05."""
+    exponent = core.GAMMA_BITS - 1 - core.GAMMA_SHIFT - core.feature_fraction
+    usual = {
+        "input_exponent": exponent - 4,
+        "kernel_shift": 4,
+        "linear_shift": 6 - exponent - core.tap_fraction,
+        "gamma": 2 ** (core.GAMMA_BITS - 1),
+        "target_exponent": 4 - core.target_bits,
+        "eta": 2**core.ETA_FRACTION // 20,
+        "eps": 2 ** (core.norm_fraction - 4),
+        "mu0": 2 ** (core.distance_fraction - 2),
+        "clip": 2 ** (core.error_bits - 1) - 1,
+    }
+    return CoreSettings(**usual | changes)
 
 
 @st.composite
 def cases(draw):
-    core = draw(st.sampled_from(CORES))
-    options = codes(core, draw(schedules()), input_offset=12345, target_offset=-77)
+    def pick(*options):
+        return draw(st.sampled_from(options))
+
+    core, flag, delays = pick(*CORES), st.booleans(), (1, 1, 2, 3, 4, 9, 16)
+    levels, outputs = pick(0, 0, 0, 2, 4, 8), pick(1, 2)
+    channels = pick(2, 4) if outputs == 2 and levels else pick(outputs, 2, 3)
+    taps, kind = pick(2, 3, 5, 12), pick("kernel", "linear", "mixed", "mixed")
+    first = draw(st.integers(0, (taps - 1) * channels - 1))
+    window = draw(st.sets(st.integers(first, min(first + 7, (taps - 1) * channels - 1)), min_size=1))
+    shape = {
+        "positions": () if kind == "linear" else tuple(sorted(window)),
+        "max_size": 0 if kind == "linear" else pick(1, 3, 9, 20),
+        "replace": kind != "linear" and draw(flag),
+        "linear": kind != "kernel",
+        "difference_target": not levels and draw(flag),
+        "terms": pick(0, 2**31 - 1, 2**31 - 1, draw(st.integers(0, 2**15))),
+        **{name: pick(*delays) for name in ("dictionary_delay", "weight_delay", "guard")},
+        **{name: draw(flag) for name in ("bias", "linear_differences", "kernel_differences")},
+        **{f"saturate_{name}": pick(True, True, False) for name in ("inputs", "taps", "targets")},
+    }
+    s = codes(core, channels=channels, outputs=outputs, taps=taps, levels=levels, **shape)
     return core, replace(
-        options,
+        s,
+        input_offsets=(12345, -2345),
+        target_offsets=(-77, 31),
         gamma=draw(st.integers(2**16, 2**17 - 1)),
-        input_exponent=options.input_exponent - draw(st.integers(0, 2)),
-        eta=draw(st.sampled_from([options.eta, 9999])),
-        clip=options.clip >> draw(st.sampled_from([0, 6])),
-        saturate_inputs=True,
-        saturate_targets=True,
+        kernel_shift=s.kernel_shift - pick(0, 1, 2),
+        linear_shift=s.linear_shift - pick(0, 0, 2, 3),
+        tap_cut=pick(0, 0, 1),
+        eta=pick(s.eta, 9999, 300),
+        constant_gain=pick(False, False, False, True),
+        clip=s.clip >> pick(0, 5),
+        level_shift=core.target_bits - 5,
     )
 
 
-def check(core, options, rows):
-    engine, model = EmulatorEngine(options, core), IntegerSteps(options, core)
-    (outputs, outcome), (expected, halt) = run(engine, rows, np.float32), model.run(rows)
-    assert outputs.tobytes() == np.float32(expected).tobytes()
-    assert outcome == (len(expected), halt, np.isnan(expected).sum())
-    if halt != Halt.OVERFLOW:
-        frozen = part(rows, 5, 40)._replace(y=None)
-        assert run(engine, frozen, np.float32)[0].tobytes() == np.float32(model.run(frozen)[0]).tobytes()
-        assert_same_state(engine.save(), model.state())
-    return outcome
+def forecast_rows(signal, s):
+    signal = signal.reshape(len(signal), -1)
+    return Rows(signal[:-1], signal[s.taps :, : s.outputs].copy(), len(signal) - s.taps)
 
 
-@settings(max_examples=60)
+def gappy_rows(s, seed, length=260):
+    """With gaps in the samples and in a target, and a late spike."""
+    signal = np.float32([wandering(length + 3 * n, seed + n)[3 * n :] for n in range(s.channels)]).T.copy()
+    signal[[40 + seed % 150, 210, 225], [0, -1, 0]] = np.nan, -np.inf, (3e38, 90, 0)[seed % 3]
+    rows = forecast_rows(signal, s)
+    rows.y[20, -1] = np.nan
+    return rows
+
+
+def check(core, s, rows):
+    """Learns two thirds of the rows from their targets, and gives all the rest none."""
+    emulator, model, cut = Emulator(s, core), IntegerFilter(s, core), 2 * rows.length // 3
+    outcomes = []
+    for part in rows.part(0, cut), rows.part(cut, rows.length)._replace(y=None), rows.part(cut, rows.length):
+        (out, outcome), (words, expected) = send(emulator, part, s.outputs), model.run(part)
+        np.testing.assert_array_equal(out.view(np.uint32), words)
+        assert outcome == expected
+        outcomes.append(outcome)
+        if outcome.halt == Halt.OVERFLOW:
+            break
+        assert_same_state(emulator.state(), model.state())
+    return outcomes
+
+
+@settings(max_examples=40)
 @given(cases(), st.integers(0, 999))
-def test_any_schedule_and_format_matches_unbounded_integers(case, seed):
-    core, options = case
-    check(core, options, gappy_rows(options.schedule, seed, np.float32))
+def test_any_filter_and_format_matches_unbounded_integers(case, seed):
+    core, s = case
+    check(core, s, gappy_rows(s, seed))
 
 
 @given(cases(), st.integers(0, 999))
 def test_splits_rollbacks_and_reloads_change_no_bit(case, seed):
-    core, options = case
-    options = replace(options, eta=1500)
-    rows, cut = gappy_rows(options.schedule, seed, np.float32), seed % 250
-    whole, first, second = (EmulatorEngine(options, core) for _ in range(3))
-    early = run(first, part(rows, 0, cut))[0]
-    second.load(first.save())
-    second.mark()
-    run(second, rows)
-    second.rollback()
-    late = run_in_pieces(second, part(rows, cut, rows.length), seed)
-    np.testing.assert_array_equal(np.concatenate([early, late]), run(whole, rows)[0])
-    assert_same_state(second.save(), whole.save())
+    core, s = case
+    s = replace(
+        s, eta=1500, constant_gain=False, saturate_inputs=True, saturate_taps=True, saturate_targets=True
+    )
+    rows = gappy_rows(s, seed).part(0, 205)
+    whole, first, second = (Emulator(s, core) for _ in range(3))
+    predictions = []
+    for part in pieces(rows, seed):
+        second.load(first.state())
+        second.mark()
+        for _ in range(2):
+            send(second, rows.part(0, 9), s.outputs)
+            send(first, rows.part(0, 9), s.outputs)
+            first.undo()
+        second.rollback()
+        predictions.append(send(second, part, s.outputs)[0])
+        first, second = second, first
+    np.testing.assert_array_equal(np.concatenate(predictions), send(whole, rows, s.outputs)[0])
+    assert_same_state(first.state(), whole.state())
 
 
 @pytest.mark.parametrize("differences", [False, True])
 @pytest.mark.parametrize("spike", [100.0, -3e38])
 @pytest.mark.parametrize(
-    "inputs, targets, halt",
-    [(False, False, Halt.TARGET_RANGE), (False, True, Halt.INPUT_RANGE), (True, True, Halt.NONE)],
+    "tolerated, halt",
+    [
+        ((), Halt.TARGET_RANGE),
+        (("targets",), Halt.INPUT_RANGE),
+        (("targets", "inputs"), Halt.TAP_RANGE),
+        (("targets", "inputs", "taps"), Halt.NONE),
+    ],
 )
-def test_a_spike_halts_or_saturates(differences, spike, inputs, targets, halt):
+def test_a_spike_halts_or_saturates(differences, spike, tolerated, halt):
     series = np.float32(wandering(120))
     series[60] = spike
-    schedule = Schedule(features=3, max_size=20, difference_inputs=differences, difference_target=differences)
-    options = codes(USUAL, schedule, saturate_inputs=inputs, saturate_targets=targets)
-    assert check(USUAL, options, series_rows(series, 3)).halt == halt
+    shape = {"taps": 4, "positions": (0, 1, 2), "max_size": 20, "linear": True, "clip": 4000}
+    shape |= dict.fromkeys(("kernel_differences", "linear_differences", "difference_target"), differences)
+    s = codes(USUAL, **shape, **{f"saturate_{name}": True for name in tolerated})
+    outcome = check(USUAL, s, forecast_rows(series, s))[0]
+    assert outcome.halt == halt
+    assert bool(outcome.saturated) == bool(tolerated)
 
 
-def test_a_gap_halts_unless_it_is_skipped():
-    schedule = Schedule(features=3, max_size=20)
-    assert check(USUAL, codes(USUAL, schedule), gappy_rows(schedule, 0, np.float32)) == (
-        37,
-        Halt.NOT_FINITE,
-        0,
-    )
+def test_a_frozen_row_that_does_not_fit_says_why_and_stops_nothing():
+    s = codes(USUAL, taps=2, linear=True)
+    series = np.float32(wandering(20))
+    series[[5, 12]] = 1e3, np.nan
+    out, outcome = send(Emulator(s, USUAL), Rows(series[:, None], None, 19))
+    assert outcome == (19, Halt.NONE, 4, 0)
+    assert out.view(np.uint32)[[4, 5, 11, 12], 0].tolist() == [SKIPPED | Halt.TAP_RANGE] * 2 + [SKIPPED] * 2
 
 
 @pytest.mark.parametrize("core", [USUAL, WIDE, replace(USUAL, weight_bits=14)])
 def test_divergence_overflows(core):
-    options = codes(core, Schedule(features=3, max_size=20, weight_delay=16), eta=60000)
-    assert check(core, options, series_rows(np.float32(wandering(900)), 2)).halt == Halt.OVERFLOW
+    s = codes(core, taps=3, positions=(0, 1, 2), max_size=20, weight_delay=16, eta=60000)
+    assert check(core, s, forecast_rows(np.float32(wandering(1400)), s))[0].halt == Halt.OVERFLOW
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 def test_halves_round_away_from_zero(dtype):
     series = np.random.default_rng(0).integers(-2000, 2000, 100).astype(dtype)
-    options = codes(
-        USUAL, Schedule(features=2, max_size=9, difference_target=True), input_exponent=1, target_exponent=1
-    )
-    assert check(USUAL, options, series_rows(series, 1)).halt == Halt.NONE
+    shape = {"taps": 2, "positions": (0, 1), "max_size": 9, "difference_target": True, "linear": True}
+    s = codes(USUAL, **shape, input_exponent=1, target_exponent=1, kernel_shift=0, linear_shift=0)
+    assert [outcome.halt for outcome in check(USUAL, s, forecast_rows(series, s))] == [Halt.NONE] * 3
 
 
-def test_a_wide_core_agrees_with_floating_point():
-    schedule, rows = Schedule(features=4, max_size=70), series_rows(np.float32(wandering(400)), 3)
-    exact = FloatSettings(schedule=schedule, gamma=np.log(2), eta=0.05, eps=1 / 16, mu0=2**-0.25)
-    outputs = run(EmulatorEngine(codes(WIDE, schedule), WIDE), rows)[0]
-    np.testing.assert_allclose(outputs, run(FloatEngine(exact, np.float64), rows)[0], atol=5e-3)
-
-
-def test_more_entries_than_the_core_has_are_refused():
-    with pytest.raises(ValueError, match="holds 70 entries"):
-        EmulatorEngine(codes(USUAL, Schedule(features=2, max_size=71)), USUAL)
+def test_more_entries_than_the_core_has_room_for_are_refused():
+    with pytest.raises(ValueError, match="max_size"):
+        Emulator(codes(USUAL, taps=2, positions=(0, 1), linear=True, max_size=68), USUAL)

@@ -1,62 +1,27 @@
-"""Strategies and checks that the tests of both C engines use."""
+"""Checks that the tests of the emulator and of the cores' engine use."""
 
 import dataclasses
 from itertools import pairwise
 
 import numpy as np
-from filter_oracles import embed, series_rows, wandering
-from hypothesis import strategies as st
-
-from pynq_kaf.filters.engine import Rows, Schedule
 
 
-@st.composite
-def schedules(draw, sizes=(1, 3, 9, 20, 70)):
-    delays = st.sampled_from([1, 1, 2, 3, 4, 9, 16, 31])
-    return Schedule(
-        features=draw(st.integers(1, 8)),
-        max_size=draw(st.sampled_from(sizes)),
-        dictionary_delay=draw(delays),
-        weight_delay=draw(delays),
-        guard=draw(delays),
-        terms=draw(st.sampled_from([0, 2**64 - 1]) | st.integers(0, 2**30)),
-        replace=draw(st.booleans()),
-        difference_inputs=draw(st.booleans()),
-        difference_target=draw(st.booleans()),
-        skip_gaps=True,
-    )
-
-
-def gappy_rows(schedule, seed, dtype, length=330):
-    """A series with two gaps, as a signal, or for odd seeds as a matrix where the schedule allows one."""
-    series = wandering(length, seed).astype(dtype)
-    series[[40 + seed % 200, 290]] = np.nan, -np.inf
-    if seed % 2 and not schedule.difference_inputs:
-        x, y = embed(series, schedule.features)
-        return Rows(x, y, len(y))
-    return series_rows(series, schedule.features - 1 + schedule.difference_inputs)
-
-
-def part(rows, first, end):
-    return rows.part(first, end)
-
-
-def run(engine, rows, dtype=np.float64):
-    out = np.full(rows.length, 12345, dtype)
-    outcome = engine.run(rows, out)
+def send(device, rows, outputs=1):
+    """The predictions of an emulator or a board for the rows that it finished, and its outcome."""
+    out = np.full((rows.length, outputs), 12345, np.float32)
+    outcome = device.send(rows, out)
     return out[: outcome.done], outcome
 
 
-def run_in_pieces(engine, rows, seed, dtype=np.float64):
-    cuts = sorted([0, 1, 2, *np.random.default_rng(seed).integers(0, rows.length, 25).tolist(), rows.length])
-    return np.concatenate([run(engine, part(rows, a, b), dtype)[0] for a, b in pairwise(cuts)])
+def pieces(rows, seed, count=25):
+    cuts = sorted(
+        [0, 1, 2, *np.random.default_rng(seed).integers(0, rows.length, count).tolist(), rows.length]
+    )
+    return [rows.part(start, stop) for start, stop in pairwise(cuts)]
 
 
-def assert_same_state(state, expected, tolerance=0, ignore=()):
-    for name in {field.name for field in dataclasses.fields(state)} - {"matrices", *ignore}:
+def assert_same_state(state, expected):
+    for name in {field.name for field in dataclasses.fields(state)} - {"extras"}:
         got, wanted = np.asarray(getattr(state, name)), np.asarray(getattr(expected, name))
         assert got.shape == wanted.shape, name
-        if tolerance:
-            np.testing.assert_allclose(got * 1.0, wanted * 1.0, rtol=tolerance, atol=tolerance, err_msg=name)
-        else:
-            np.testing.assert_array_equal(got, wanted, err_msg=name)
+        np.testing.assert_array_equal(got, wanted, err_msg=name)

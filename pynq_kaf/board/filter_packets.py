@@ -1,0 +1,186 @@
+"""The packets that carry rows to a filter core, and memory that it reads and writes with no copy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import lru_cache, partial
+
+import numpy as np
+
+from ..cores.filter_base import FilterBase
+from ..cores.filter_settings import CoreSettings
+from ..cores.filter_stream import HEADER, TRAILER, pack, record_layout
+from ..errors import HardwareError
+from ..filters.engines.protocol import Rows
+from .buffers import Buffer
+from .link import Link
+from .packets import Packet
+
+BEAT_BYTES = 8
+FIRST_PACKET_ROWS = 1 << 17  # packets then double, so that the core starts soon and a halt wastes little
+FEWEST_IN_PLACE = 256  # rows
+
+
+class _Lent:
+    """Owns a buffer for the arrays that lie in it, so that they lead back to it."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer, self.__array_interface__ = buffer, buffer.bytes.__array_interface__
+
+
+def lend_rows(
+    link: Link, s: CoreSettings, length: int, dtype: np.dtype, horizon: int
+) -> tuple[Rows, np.ndarray]:
+    """Rows and their output, with room for a header before the one and for a trailer after the other."""
+    record, older = record_layout(s.channels, 0 if horizon else s.outputs), s.taps - 1
+    count, words = (older + length + horizon) * record.width, length * s.outputs
+    source, sink = (
+        np.asarray(_Lent(link.lend(size))) for size in (BEAT_BYTES + count * dtype.itemsize, 4 * words + 4)
+    )
+    records = source[BEAT_BYTES:].view(dtype)[:count].reshape(-1, record.width)
+    records[:] = 0
+    x = records[:, record.samples]
+    y = x[older + horizon :] if horizon else records[older:, record.targets]
+    return Rows(x[: older + length], y, length, horizon), sink.view(np.float32)[:words].reshape(
+        length, s.outputs
+    )
+
+
+def _find(array: np.ndarray) -> tuple[Buffer, int] | None:
+    """The lent buffer that an array lies in, and the byte at which it starts there."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return (
+        (owner.buffer, _address(array) - _address(owner.buffer.bytes)) if isinstance(owner, _Lent) else None
+    )
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def _rest(buffer: Buffer, start: int) -> Buffer:
+    part = copy(buffer)
+    part.block, part.bytes, part.words = (
+        buffer.block[start:],
+        buffer.bytes[start:],
+        buffer.words[start // 4 :],
+    )
+    return part
+
+
+@lru_cache
+def _header(**fields: int) -> np.uint64:
+    return pack(HEADER, **fields)[0]
+
+
+class RowPackets:
+    """Lays rows out in packets, and gathers the replies. Each packet starts with the records for its taps."""
+
+    def __init__(self, core: FilterBase, s: CoreSettings, rows: Rows, out: np.ndarray, resume: bool) -> None:
+        if rows.x.dtype not in (np.float32, np.int16):
+            raise TypeError(f"a core takes float32 or int16, not {rows.x.dtype}")
+        self.done = self.halt = 0
+        self._rows, self._out, self._settings = rows, out, s
+        series = rows.y is not None and 0 < rows.horizon <= core.max_delay and s.channels == s.outputs
+        horizon, self._older = rows.horizon * series, len(rows.x) - rows.length
+        self._lead, self._frozen = self._older + horizon, rows.y is None and not s.levels
+        self._record = record_layout(s.channels, s.outputs * (rows.y is not None and not series))
+        self._fields = {
+            "horizon": horizon,
+            "targets": rows.y is not None and not series,
+            "int16": rows.x.dtype == np.int16,
+            "frozen": self._frozen,
+            "decide": rows.y is None and not self._frozen,
+            "resume": resume and not self._frozen,
+        }
+
+    def send(self, link: Link) -> None:
+        with self._in_place() as packet:
+            link.stream([packet] if packet else self._copied(link.max_packet_bytes))
+
+    @contextmanager
+    def _in_place(self) -> Iterator[Packet | None]:
+        """A packet for rows that lie in lent memory as the core wants them. Its header and its trailer take
+        the place of the user's values for a while."""
+        (x, y, length, _), s, fields = self._rows, self._settings, dict(self._fields)
+        if length < FEWEST_IN_PLACE or not ((source := _find(x)) and (sink := _find(self._out))):
+            yield None
+            return
+        record, size = self._record, x.itemsize
+        if y is None and x.strides[0] > record.width * size:  # the core passes over the targets
+            record, fields["targets"] = record_layout(s.channels, s.outputs), True
+        step, places = record.width * size, range(record.width)[record.samples]
+        first = source[1] - places[0] * size - BEAT_BYTES  # of the first record, from that of the buffer's
+        y_from_x = self._older * step - places[0] * size if fields["targets"] else self._lead * step
+        laid_out = (
+            x.strides[0] == step
+            and first % step == 0
+            and (s.channels == 1 or x.strides[1] == places.step * size)
+        )
+        if not laid_out or (y is not None and (_address(y) - _address(x), y.strides[0]) != (y_from_x, step)):
+            yield None
+            return
+        start = first - first % BEAT_BYTES
+        lead = self._lead + (first - start) // step
+        samples, reply = _rest(source[0], start), _rest(sink[0], sink[1])
+        header, trailer = (
+            samples.bytes[:BEAT_BYTES].view(np.uint64),
+            reply.bytes.view(np.uint32)[self._out.size :][:1],
+        )
+        kept = header[0], trailer[0]
+        try:
+            header[0] = _header(lead=lead, **fields) | np.uint64(length)
+            reply.block[: self._out.nbytes + 4].flush()  # or what the processor wrote could outlive the reply
+            # Whole beats, since the link would pad with zeros over samples that are the user's.
+            send_bytes = BEAT_BYTES - (lead + length) * step // -BEAT_BYTES * BEAT_BYTES
+            take = partial(self._take, False)
+            yield Packet(send_bytes, None, self._out.size + 1, take, exact=False, source=samples, sink=reply)
+        finally:
+            header[0], trailer[0] = kept
+
+    def _copied(self, max_bytes: int) -> Iterator[Packet]:
+        rows, outputs, step = self._rows, self._settings.outputs, self._record.width * self._rows.x.itemsize
+        most = min((max_bytes - BEAT_BYTES) // step - self._lead, (max_bytes // 4 - 1) // outputs)
+        start, count = 0, FIRST_PACKET_ROWS
+        while start < rows.length:
+            count = min(count, most, rows.length - start)
+            fill, take = partial(self._fill, start, start + count), partial(self._take, True)
+            yield Packet(
+                BEAT_BYTES + step * (self._lead + count), fill, count * outputs + 1, take, exact=False
+            )
+            start, count = start + count, 2 * count
+
+    def _fill(self, start: int, stop: int, packet: np.ndarray) -> None:
+        fields = self._fields | {"resume": not self._frozen} if start else self._fields
+        packet[:BEAT_BYTES].view(np.uint64)[0] = _header(lead=self._lead, **fields) | np.uint64(stop - start)
+        (x, y, _, _), record = self._rows.part(start, stop), self._record
+        records = packet[BEAT_BYTES:].view(x.dtype).reshape(-1, record.width)
+        _copy(records[: len(x), record.samples], x)
+        if y is not None and fields["targets"]:
+            _copy(records[self._older :, record.targets], y)
+        elif y is not None:
+            ahead = min(fields["horizon"], len(y))  # targets that are not among the samples yet
+            records[len(records) - ahead :, record.samples] = y[len(y) - ahead :]
+
+    def _take(self, copied: bool, reply: np.ndarray) -> bool:
+        self.halt, words = divmod(int(reply[-1]), 1 << TRAILER["done"])
+        if not self.halt and words != len(reply) - 1:
+            raise HardwareError(f"the core counts {words:,} predictions, but sent {len(reply) - 1:,}")
+        outputs = self._settings.outputs
+        start, self.done = self.done, self.done + words // outputs
+        if copied:
+            self._out[start : self.done] = (
+                reply[: words - words % outputs].view(np.float32).reshape(-1, outputs)
+            )
+        return not self.halt
+
+
+def _copy(to: np.ndarray, values: np.ndarray) -> None:
+    """I and Q go as one item, since NumPy is slow over short lines."""
+    if to.shape[1] == 2 and to.strides[1] == values.strides[1] == to.itemsize and values.flags.c_contiguous:
+        pair = np.dtype(f"u{2 * to.itemsize}")
+        to = np.lib.stride_tricks.as_strided(to[:1].view(pair), (len(to), 1), (to.strides[0], pair.itemsize))
+        values = values.view(pair)
+    to[:] = values
