@@ -44,7 +44,6 @@ class Formats:
         self.only_taps, self.turns = not (s.positions or s.bias), bool(s.levels and s.outputs == 2)
         self.movable = bool(s.positions) and not (s.linear_taps or s.kernel_differences or self.turns)
         self.feature_limit = 2 ** (core.feature_bits - 1) - 1
-        self.codes = _fixed_codes(s, core)
         self.offsets = np.array(s.offsets or [0.0] * s.channels)
         self.target_offsets = np.array((not s.difference_target and s.target_offsets) or [0.0] * s.outputs)
 
@@ -55,7 +54,8 @@ class Formats:
         unseen = ~np.isin(range(s.channels), self.seen)
         self.scales[unseen] = self.linear[unseen] / self.linear[first] * self.scales[first]
         self.ratios = self.scales / self.scales[first]
-        self.gain, self.kernel_exponent, self.gamma = core.input_format(s.gamma, float(self.scales[first]))
+        self.gain, self.kernel_exponent, gamma = core.input_format(s.gamma, float(self.scales[first]))
+        self.codes = _fixed_codes(s, core, gamma)
 
         # A textbook linear filter works at any scale. Its taps start as large as its gain allows, and their
         # range is cut short, which keeps the norm of a long row from swamping that gain.
@@ -254,7 +254,6 @@ class Formats:
             linear_shift=linear_shift,
             tap_cut=self.cut,
             kernel_shift=max(0, self.kernel_exponent - exponent) if s.positions else 0,
-            gamma=self.gamma,
             clip=max(round(clip), bool(s.levels) << level_shift),
             level_shift=level_shift,
             saturate_inputs=self.robust or scaling.pinned,
@@ -360,7 +359,7 @@ def check_parameter(name: str, value: float, core: FilterBase) -> None:
         )
 
 
-def _fixed_codes(s: FilterSettings, core: FilterBase) -> CoreSettings:
+def _fixed_codes(s: FilterSettings, core: FilterBase, gamma: int) -> CoreSettings:
     """The settings that no scaling changes."""
     if (
         s.method not in ("knlms", "lms")
@@ -387,6 +386,7 @@ def _fixed_codes(s: FilterSettings, core: FilterBase) -> CoreSettings:
         max_size=(room if s.max_size is None else s.max_size) if s.positions else 0,
         admit=admit,
         replace=s.replace and admit,
+        gamma=gamma,
         clip=1,
     )
     try:
