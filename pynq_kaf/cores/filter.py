@@ -72,9 +72,9 @@ class FilterCore(FilterBase):
     # An entry takes this many of its squares from block RAM, then this many from multipliers, and the
     # rest from logic. The choice changes no result.
     square_rams: int = 6
-    square_multipliers: int = 1
+    square_multipliers: int = 0
     spare_rams: int = 0  # this many pairs of entries take one more square from a block RAM
-    spare_multipliers: int = 0  # this many entries take one more square from a multiplier
+    spare_multipliers: int = 40  # this many entries take one more square from a multiplier
 
     @staticmethod
     def paper(**options: Any) -> PaperCore:

@@ -1,21 +1,23 @@
 """Fraser and Leong's datapath: its emulator and its gateware."""
 
-import dataclasses
-
 import numpy as np
 import pytest
-from filter_cases import run
-from filter_core_cases import assert_same_life, codes, laid_out, random_rows, schedules
-from filter_oracles import embed
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from filter_core_cases import (
+    assert_same_life,
+    codes,
+    engines,
+    laid_out,
+    random_rows,
+    random_shape,
+    run,
+    textbook,
+)
 
 import pynq_kaf
 from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.datasets import mackey_glass
-from pynq_kaf.filters.emulator import EmulatorEngine
-from pynq_kaf.filters.engine import Rows, Schedule
-from pynq_kaf.filters.hardware import HardwareEngine
+from pynq_kaf.filters.engines.emulator import Emulator
+from pynq_kaf.filters.engines.protocol import Rows
 
 PAPER_PARAMETERS = {"gamma": 1.48, "eta": 0.15, "eps": 0.05, "mu0": 0.69}
 CORES = {
@@ -28,25 +30,22 @@ CORES = {
 
 
 @pytest.mark.parametrize("core", CORES.values(), ids=CORES)
-@settings(max_examples=40)
-@given(data=st.data(), seed=st.integers(0, 2**32 - 1))
-def test_gateware_matches_the_emulator(core, data, seed):
-    schedule = dataclasses.replace(data.draw(schedules(core)), replace=False)
-    rng, one = np.random.default_rng(seed), 2**core.kernel_fraction
-    rows, unit = random_rows(core, schedule, rng)
-    values = codes(
-        core,
-        schedule,
-        unit,
-        input_exponent=int(np.log2(unit)) - core.feature_fraction,
-        input_offset=77,
-        gamma=int(one * rng.uniform(0.5, 2)),
-        eta=int(one * rng.choice([0.05, 0.05, 0.9])),
-        mu0=int(one * 0.6),
-        saturate_inputs=bool(rng.integers(2)),
-        saturate_targets=bool(rng.integers(2)),
-    )
-    assert_same_life(HardwareEngine(values, core, "sim"), EmulatorEngine(values, core), rows, rng)
+def test_gateware_matches_the_emulator(core):
+    for seed in range(40):
+        rng, one = np.random.default_rng(seed), 2**core.kernel_fraction
+        shape = random_shape(core, rng)
+        rows, unit = random_rows(core, shape, rng)
+        settings = codes(
+            core,
+            unit,
+            input_exponent=int(np.log2(unit)) - core.feature_fraction,
+            input_offsets=(77, -5),
+            gamma=int(one * rng.uniform(0.5, 2)),
+            eta=int(one * rng.choice([0.05, 0.05, 0.9])),
+            mu0=int(one * 0.6),
+            **shape,
+        )
+        assert_same_life(core, settings, rows, rng)
 
 
 def transcription(core, X, y, gamma, eta, eps, mu0):
@@ -75,12 +74,19 @@ def transcription(core, X, y, gamma, eta, eps, mu0):
 def test_emulator_follows_the_paper(bits):
     core = FilterCore.paper(word_bits=bits)
     f = core.kernel_fraction
-    X, y = embed(np.rint(mackey_glass(600) * 2**f).astype(np.int64), 7)
+    series = np.rint(mackey_glass(600) * 2**f).astype(np.int64)
+    X, y = np.lib.stride_tricks.sliding_window_view(series[:-1], 7)[:, ::-1], series[7:]
     parameters = {name: round(value * 2**f) for name, value in PAPER_PARAMETERS.items()}
-    schedule = Schedule(features=7, max_size=30, dictionary_delay=8, weight_delay=8)
-    as_they_are = dict.fromkeys(["input_exponent", "input_offset", "target_exponent", "target_offset"], 0)
-    engine = EmulatorEngine(codes(core, schedule, **as_they_are, **parameters), core)
-    got, _ = run(engine, Rows(np.float32(X), np.float32(y), len(y)))
+    as_they_are = {
+        "input_exponent": 0,
+        "input_offsets": (0, 0),
+        "target_exponent": 0,
+        "target_offsets": (0, 0),
+    }
+    settings = textbook(core, 7, dictionary_delay=8, weight_delay=8, **as_they_are, **parameters)
+    got = run(Emulator(settings, core), Rows(np.float32(series[:-1, None]), np.float32(y[:, None]), len(y)))[
+        0
+    ][:, 0]
     np.testing.assert_array_equal(got, transcription(core, X, y, **parameters))
 
 
@@ -114,7 +120,8 @@ def test_preprocessing_is_refused():
 
 @pytest.mark.parametrize("core", CORES.values(), ids=CORES)
 def test_the_built_delays_run_at_full_rate(core):
-    schedule = Schedule(features=2, max_size=3, dictionary_delay=core.delay[0], weight_delay=core.delay[1])
-    engine = HardwareEngine(codes(core, schedule, gamma=100, eta=1, mu0=1, saturate_inputs=True), core, "sim")
-    outcome = run(engine, laid_out(np.float32(mackey_glass(5000)), schedule, 1), np.float32)[1]
+    delays = {"dictionary_delay": core.delay[0], "weight_delay": core.delay[1]}
+    settings = textbook(core, 2, max_size=3, gamma=100, eta=1, mu0=1, saturate_inputs=True, **delays)
+    engine = engines(core, settings)[0]
+    outcome = run(engine, laid_out(np.float32(mackey_glass(5000))[:, None], settings, 1))[1]
     assert outcome.done == 4998 and engine.cycles < 5300

@@ -1,5 +1,6 @@
 """The cocotb side: cocotbext-axi's bus models, pausing at random on every channel, in place of pynq."""
 
+import dataclasses
 import os
 import pickle
 import random
@@ -11,10 +12,14 @@ import cocotb
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.task import bridge, resume
-from cocotb.triggers import ClockCycles, gather
+from cocotb.triggers import ClockCycles, RisingEdge, gather
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp, AxiStreamBus, AxiStreamSink, AxiStreamSource
+from filter_core_cases import assert_same_state, laid_out, run, signal, textbook
 
 from pynq_kaf.board import Link, connection
+from pynq_kaf.cores.filter_state import empty_state, load_packet, read_state
+from pynq_kaf.cores.filter_stream import HEADER, pack
+from pynq_kaf.filters.engines.emulator import Emulator
 from pynq_kaf.selftest import selftest
 
 CORE, SIZE = pickle.loads(bytes.fromhex(os.environ["BENCH_JOB"]))
@@ -122,3 +127,53 @@ async def the_self_test_passes(dut):
     )
     report = await bridge(selftest)(CORE, "sim", SIZE)
     assert report.passed and len(report.checks) == 5, str(report)
+
+
+async def handshakes(dut, bus, seen):
+    """Notes the clock and the data of each beat, and of each clock in which one is kept waiting."""
+    valid, ready, data = (getattr(dut, f"{bus}_t{name}") for name in ("valid", "ready", "data"))
+    for clock in range(1 << 30):
+        await RisingEdge(dut.aclk)
+        if valid.value:
+            seen.append((clock, bool(ready.value), int(data.value)))
+
+
+@cocotb.test(timeout_time=5, timeout_unit="ms", skip=CORE.kind != "filter")
+async def a_stream_never_waits_and_has_a_fixed_latency(dut):
+    lite, source, sink = await start(dut)
+    link, rng = BusLink(dut, lite, source, sink), np.random.default_rng(0)
+    shape = {"channels": 2, "outputs": 2, "linear": True, "bias": True, "max_size": 1, "terms": 31}
+    settings = textbook(CORE, 1, weight_delay=CORE.delay_for(2), **shape)
+    fixed = dataclasses.replace(settings, admit=False)
+    rows, emulator = laid_out(np.float32(signal(200, 2, rng)), settings), Emulator(fixed, CORE)
+    state = empty_state(settings)
+    wanted, _ = run(emulator, rows, 2)
+
+    def enter():
+        link.reset()
+        link.write(**settings.register_values(CORE), stream_header=int(pack(HEADER, targets=1)[0]))
+        link.exchange(load_packet(CORE, settings, state), 1)
+        link.write(streaming=1)
+        return link.read("stream_latency")
+
+    latency, beats, words = await bridge(enter)(), [], []
+    for model in (source, sink):
+        model.clear_pause_generator()
+        model.pause = False
+    await ClockCycles(dut.aclk, 4)
+    for bus, seen in ("s_axis", beats), ("m_axis", words):
+        cocotb.start_soon(handshakes(dut, bus, seen))
+    for part in np.split(np.hstack([rows.y, rows.x]), [1, 120]):  # each ends in a TLAST, which means nothing
+        await source.send(part.tobytes())
+        await source.wait()
+        await ClockCycles(dut.aclk, 7)
+    await ClockCycles(dut.aclk, latency + 4)
+
+    assert len(beats) == 2 * rows.length and all(ready for _, ready, _ in beats)
+    assert [word for *_, word in words] == wanted.view(np.uint32).ravel().tolist()
+    assert {out[0] - beat[0] for beat, out in zip(beats[1::2], words[::2])} == {latency}
+
+    await lite.write_dword(CORE.registers.offsets["streaming"], 0)
+    assert np.frombuffer((await sink.recv()).tdata, np.uint32)[-1] == wanted.size
+    learned = await bridge(read_state)(link.exchange, CORE, settings, state, 0, 0)
+    assert_same_state(learned, emulator.state())

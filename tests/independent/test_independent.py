@@ -14,7 +14,7 @@ from pynq_kaf.selftest import selftest
 from pynq_kaf.sim import stalls, verilator
 from pynq_kaf.synthesis import tools, xilinx
 
-FILTER = FilterCore(entries=2, features=3, max_delay=12, square_rams=1)
+FILTER = FilterCore(entries=2, extra_slots=2, features=3, max_delay=12, square_rams=1)
 SVM = SvmCore(lanes=2, feature_lanes=4, sample_words=32, cache_words=128)
 
 
@@ -28,7 +28,7 @@ def test_under_cocotbext_axi_and_icarus(core, size, tmp_path, monkeypatch):
     # Read as SystemVerilog, an initial value does not wake Yosys's `always @*` blocks, which then stay x.
     runner.build(sources=[verilog_file(core)], timescale=("1ns", "1ns"), build_args=["-g2005"], **where)
     job = {"BENCH_JOB": pickle.dumps((core, size)).hex()}
-    assert get_results(runner.test(test_module="axi_bench", extra_env=job, **where)) == (2, 0)
+    assert get_results(runner.test(test_module="axi_bench", extra_env=job, **where)) == (3, 0)
 
 
 def netlist_file(core):
