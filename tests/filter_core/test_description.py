@@ -105,8 +105,17 @@ def test_the_gateware_knows_every_register():
 
 @pytest.mark.parametrize(
     "channels, targets, record",
-    [(1, 0, "a"), (1, 1, "Ya"), (2, 0, "ab"), (2, 2, "YZab"), (2, 1, "Y.ab"), (3, 0, ".cba"), (4, 0, "dcba"), (3, 1, "Ycba")],
-)  # fmt: skip
+    [
+        (1, 0, "a"),
+        (1, 1, "Ya"),
+        (2, 0, "ab"),
+        (2, 2, "YZab"),
+        (2, 1, "Y.ab"),
+        (3, 0, ".cba"),
+        (4, 0, "dcba"),
+        (3, 1, "Ycba"),
+    ],
+)
 def test_a_records_layout(channels, targets, record):
     layout = record_layout(channels, targets)
     assert (layout.width, record[layout.targets], record[layout.samples]) == (
