@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from filter_cases import send
 from filter_core_cases import (
     assert_same_life,
     assert_same_run,
@@ -10,7 +11,6 @@ from filter_core_cases import (
     laid_out,
     random_rows,
     random_shape,
-    run,
     signal,
     textbook,
 )
@@ -109,7 +109,7 @@ def test_any_float_is_converted_in_and_out(values, exponent, seed):
     )
     series = np.float32([*values, *near])[:, None]
     settings = codes(SMALL, difference_target=True, target_exponent=exponent, saturate_targets=True)
-    got, _ = run(engines(SMALL, settings)[0], Rows(series, None, len(series)))
+    got, _ = send(engines(SMALL, settings)[0], Rows(series, None, len(series)))
     with np.errstate(invalid="ignore"):
         units = np.minimum(np.floor(np.abs(np.ldexp(series.astype(float), -exponent)) + 0.5), 2**39 - 1)
     wanted = np.where(np.isfinite(series), np.ldexp(np.copysign(units, series), exponent), np.nan)
@@ -132,7 +132,7 @@ def test_a_fault_loses_nothing():
     pair, rows = engines(SMALL, settings), rows_for(settings, 300, 1)
     assert_same_run(*pair, rows.part(0, 200))
     with sim.inject(next(iter(sim.FAULTS))), pytest.raises(HardwareError):
-        run(pair[0], rows.part(200, 300))
+        send(pair[0], rows.part(200, 300))
     assert_same_run(*pair, rows.part(200, 300))
 
 
@@ -150,7 +150,7 @@ def test_linear_taps_learn_correlated_input_as_if_there_were_no_delay():
     def learn(terms):
         scales = {"input_offsets": (0, 0), "linear_shift": 1, "eta": 1 << 15}
         settings = codes(SMALL, taps=taps, linear=True, weight_delay=12, terms=terms, **scales)
-        return run(engines(SMALL, settings)[0], Rows(x[:, None], y[:, None], len(y)))
+        return send(engines(SMALL, settings)[0], Rows(x[:, None], y[:, None], len(y)))
 
     assert np.std(y - learn(EVERY_TERM)[0][:, 0]) == pytest.approx(np.std(errors), rel=0.02)
     assert learn(0)[1].halt == Halt.OVERFLOW
@@ -171,7 +171,7 @@ def test_the_phase_loop_finds_the_carriers_frequency():
 
 def clocks_a_row(settings, horizon=0, length=20_000):
     hardware = engines(SMALL, settings)[0]
-    assert run(hardware, rows_for(settings, length, horizon), settings.outputs)[1].done == length
+    assert send(hardware, rows_for(settings, length, horizon), settings.outputs)[1].done == length
     return hardware.cycles / length
 
 

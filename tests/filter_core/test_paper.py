@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from filter_cases import send
 from filter_core_cases import (
     assert_same_life,
     codes,
@@ -9,7 +10,6 @@ from filter_core_cases import (
     laid_out,
     random_rows,
     random_shape,
-    run,
     textbook,
 )
 
@@ -84,7 +84,7 @@ def test_emulator_follows_the_paper(bits):
         "target_offsets": (0, 0),
     }
     settings = textbook(core, 7, dictionary_delay=8, weight_delay=8, **as_they_are, **parameters)
-    got = run(Emulator(settings, core), Rows(np.float32(series[:-1, None]), np.float32(y[:, None]), len(y)))[
+    got = send(Emulator(settings, core), Rows(np.float32(series[:-1, None]), np.float32(y[:, None]), len(y)))[
         0
     ][:, 0]
     np.testing.assert_array_equal(got, transcription(core, X, y, **parameters))
@@ -123,5 +123,5 @@ def test_the_built_delays_run_at_full_rate(core):
     delays = {"dictionary_delay": core.delay[0], "weight_delay": core.delay[1]}
     settings = textbook(core, 2, max_size=3, gamma=100, eta=1, mu0=1, saturate_inputs=True, **delays)
     engine = engines(core, settings)[0]
-    outcome = run(engine, laid_out(np.float32(mackey_glass(5000))[:, None], settings, 1))[1]
+    outcome = send(engine, laid_out(np.float32(mackey_glass(5000))[:, None], settings, 1))[1]
     assert outcome.done == 4998 and engine.cycles < 5300

@@ -14,7 +14,8 @@ from cocotb.clock import Clock
 from cocotb.task import bridge, resume
 from cocotb.triggers import ClockCycles, RisingEdge, gather
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp, AxiStreamBus, AxiStreamSink, AxiStreamSource
-from filter_core_cases import assert_same_state, laid_out, run, signal, textbook
+from filter_cases import assert_same_state, send
+from filter_core_cases import laid_out, signal, textbook
 
 from pynq_kaf.board import Link, connection
 from pynq_kaf.cores.filter_state import empty_state, load_packet, read_state
@@ -147,7 +148,7 @@ async def a_stream_never_waits_and_has_a_fixed_latency(dut):
     fixed = dataclasses.replace(settings, admit=False)
     rows, emulator = laid_out(np.float32(signal(200, 2, rng)), settings), Emulator(fixed, CORE)
     state = empty_state(settings)
-    wanted, _ = run(emulator, rows, 2)
+    wanted, _ = send(emulator, rows, 2)
 
     def enter():
         link.reset()

@@ -1,8 +1,7 @@
 """Settings, rows and checks for the tests that compare the filter's gateware with its emulator."""
 
-import dataclasses
-
 import numpy as np
+from filter_cases import assert_same_state, send
 
 from pynq_kaf import sim
 from pynq_kaf.board.filter import BoardFilter
@@ -121,19 +120,8 @@ def engines(core, settings):
     return BoardFilter(settings, core, "sim"), Emulator(settings, core)
 
 
-def run(engine, rows, outputs=1):
-    out = np.full((rows.length, outputs), 12345, np.float32)
-    outcome = engine.send(rows, out)
-    return out[: outcome.done], outcome
-
-
-def assert_same_state(state, expected):
-    for field in dataclasses.fields(state):
-        np.testing.assert_array_equal(getattr(state, field.name), getattr(expected, field.name), field.name)
-
-
 def assert_same_run(hardware, emulator, rows, outputs=1):
-    (got, outcome), (wanted, expected) = (run(engine, rows, outputs) for engine in (hardware, emulator))
+    (got, outcome), (wanted, expected) = (send(engine, rows, outputs) for engine in (hardware, emulator))
     common = min(len(got), len(wanted))
     np.testing.assert_array_equal(got[:common].view(np.uint32), wanted[:common].view(np.uint32))
     if expected.halt == Halt.OVERFLOW:  # the gateware has counted rows that came after it
