@@ -15,10 +15,13 @@ import numpy as np
 
 from pynq_kaf import datasets
 from pynq_kaf.cores.boards import resolve_core
-from pynq_kaf.cores.svm import SvmCore
+from pynq_kaf.cores.svm import FRACTION, SvmCore
 from pynq_kaf.svm.core import CoreSolver
+from pynq_kaf.svm.core.device import open_device
+from pynq_kaf.svm.core.encoding import Encoding, to_codes
+from pynq_kaf.svm.core.sums import weight_vector
 from pynq_kaf.svm.cpu import kkt_gap
-from pynq_kaf.svm.solver import Kernel, Machines, Problem, Settings
+from pynq_kaf.svm.solver import Kernel, Machines, Need, Problem, Settings
 
 PAPER_ITERATIONS, PAPER_GAMMA, TOL = 1000, 1e-4, 1e-3
 TABLES = dict(enumerate(itertools.product(["wdbc", "ionosphere"], ["linear", "poly", "rbf"]), start=2))
@@ -49,9 +52,6 @@ PROTOCOLS = {
     ),
 }
 LEAST_SPEEDUP = 50
-# Raw WDBC's features span five decades, and leave errors of up to 0.01 in its decision values. By default
-# the CPU would decide such a machine. Here the core must, or its cycles would be too few.
-RAW_PRECISION = 2.0**-6
 
 
 class Run(NamedTuple):
@@ -70,6 +70,14 @@ class Published(NamedTuple):
 Key = tuple[int, int]  # a table, and a training share in percent
 
 
+def weight_vector_cycles(solver: CoreSolver, machines: Machines) -> int:
+    """The estimators take the weights from float64, but the paper's cycles include them."""
+    codes = Encoding(machines.kernel, machines.vectors, centred=True).quantise(machines.vectors)
+    with open_device(solver.backend, solver.core) as device:
+        weight_vector(device, codes, (np.arange(len(codes)), to_codes(machines.coef[0] * 2**FRACTION)))
+        return device.cycles or 0
+
+
 def run_row(solver: CoreSolver, protocol: str, table: int, share: int) -> Run:
     name, kind = TABLES[table]
     X, labels = getattr(datasets, name)()
@@ -84,11 +92,15 @@ def run_row(solver: CoreSolver, protocol: str, table: int, share: int) -> Run:
     problem = Problem(kernel, X[:rows], np.arange(rows, dtype=np.int64), -signs, *box, np.zeros(rows))
 
     fit = solver.train(problem, PROTOCOLS[protocol].settings)
-    decided = solver.decide(Machines(kernel, X[:rows], fit.coef[None], np.array([fit.bias])), X[rows:])
+    support = np.flatnonzero(fit.coef)
+    machines = Machines(kernel, X[support], fit.coef[None, support], np.array([fit.bias]))
+    decided = solver.decide(
+        machines, X[rows:], Need(0)
+    )  # the core's word is taken, however near the boundary
     if decided.host_rows or fit.status == "overflow":
         raise SystemExit(f"the core alone cannot do table {table} at {share}% under {protocol!r}")
     assert fit.cycles and decided.cycles
-    cycles = fit.cycles + decided.cycles
+    cycles = fit.cycles + decided.cycles + (weight_vector_cycles(solver, machines) if kind == "linear" else 0)
     if protocol == "equal":
         cycles += (PAPER_ITERATIONS - fit.iterations) * solver.core.iteration_cycles(rows)
     accuracy = 100 * float(np.mean((decided.values[:, 0] > 0) == (y[rows:] > 0)))
@@ -172,11 +184,8 @@ def main() -> None:
     print(f"Cycles are {'simulated' if args.backend == 'sim' else 'measured'}, on {core}.")
     if not paper:
         print(f"There is no {path}, so the paper's figures are left out.")
-    missed = []
+    missed, solver = [], CoreSolver(core, args.backend)
     for protocol in args.protocol or PROTOCOLS:
-        solver = CoreSolver(core, args.backend)
-        if protocol != "scaled":
-            solver.precision = RAW_PRECISION
         missed += print_summary(protocol, print_rows(solver, protocol, paper), paper)
     if missed:
         raise SystemExit("\nGoals missed:\n" + "\n".join(missed))

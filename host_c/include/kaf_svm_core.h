@@ -15,9 +15,12 @@ typedef struct {
     /* Sample codes as [block][feature][KAF_CORE_BLOCK], with the last block padded. */
     const double *samples;
 
-    /* For training: [rows][rows] kernel values, and which rows are there. A given matrix has them all. */
+    /* For training: [rows][rows] kernel values. A given matrix has them all. */
     int64_t *matrix, *diagonal;
-    uint8_t *known;
+
+    /* The hardware's cache holds the last `slots` rows that it fetched. For each row, `fetched` is the
+       count of `fetches` after its latest one, or 0 if `matrix` lacks it. */
+    int64_t slots, fetches, *fetched;
 
     /* Each variable lies between 0 and its width. To decide, the positions are the coefficients. */
     int64_t *position, *gradient;
@@ -26,18 +29,13 @@ typedef struct {
 
 typedef struct {
     kaf_core_outcome outcome;
-    int64_t iterations, bias;
+    int64_t iterations, bias, sweeps;
 } kaf_core_report;
 
 /* Fills `diagonal` from the samples. */
 void kaf_core_diagonal(const kaf_core *core);
 
-kaf_core_report kaf_core_train(const kaf_core *core, int64_t tolerance, int64_t limit, int second_order);
-
-/* For every sample, what deciding it gives with the `count` samples in `chosen` as the vectors, and no
-   intercept. Their kernel rows stay in `matrix` for the next call. */
-void kaf_core_product(const kaf_core *core, const int64_t *chosen, int64_t *coefficients, int count,
-                      int64_t *values);
+kaf_core_report kaf_core_train(kaf_core *core, int64_t tolerance, int64_t limit, int second_order);
 
 /* `queries` is [count][features]. A value that is out of range comes back as INT64_MIN. */
 void kaf_core_decide(const kaf_core *core, const int32_t *queries, size_t count, int64_t intercept,

@@ -38,18 +38,18 @@ static void exponential(int64_t *restrict values, int count, const int64_t *rest
     }
 }
 
-/* Square and multiply, from the degree's lowest bit up. */
+/* Square and multiply, from the degree's highest bit down. */
 static bool polynomial(int64_t *restrict values, int count, int degree) {
-    int64_t power[POWER_BLOCK], saturated = 0;
+    int64_t base[POWER_BLOCK], saturated = 0;
     for (int s = 0; s < count; s++) {
-        power[s] = clamp(values[s], 1 - KERNEL_ONE, KERNEL_ONE);
-        saturated |= power[s] ^ values[s];
-        values[s] = degree & 1 ? power[s] : KERNEL_ONE;
+        base[s] = clamp(values[s], 1 - KERNEL_ONE, KERNEL_ONE);
+        saturated |= base[s] ^ values[s];
+        values[s] = degree ? base[s] : KERNEL_ONE;
     }
-    while (degree >>= 1) {
-        for (int s = 0; s < count; s++) power[s] = multiply(power[s], power[s]);
-        if (degree & 1)
-            for (int s = 0; s < count; s++) values[s] = multiply(values[s], power[s]);
+    for (int bit = 30 - __builtin_clz(degree | 1); bit >= 0; bit--) {
+        for (int s = 0; s < count; s++) values[s] = multiply(values[s], values[s]);
+        if (degree >> bit & 1)
+            for (int s = 0; s < count; s++) values[s] = multiply(values[s], base[s]);
     }
     return saturated;
 }

@@ -44,7 +44,7 @@ static uint32_t test_core(bool gaussian, uint32_t hash) {
     int64_t diagonal[ROWS], position[ROWS], gradient[ROWS], width[ROWS], values[ROWS];
     double blocks[MOST_ROWS * FEATURES] = {0}, samples[ROWS * FEATURES], expected[ROWS];
     int32_t codes[ROWS * FEATURES];
-    uint8_t known[ROWS] = {0};
+    int64_t fetched[ROWS] = {0};
     int labels[ROWS];
     uint32_t seed = 3;
     for (int t = 0; t < 3; t++)
@@ -57,10 +57,10 @@ static uint32_t test_core(bool gaussian, uint32_t hash) {
         labels[s] = hypot(samples[s * FEATURES], samples[s * FEATURES + 1]) < 1500 ? 1 : -1;
         width[s] = one, position[s] = labels[s] > 0 ? 0 : one, gradient[s] = labels[s] * one;
     }
-    const kaf_core core = {
+    kaf_core core = {
         .rows = ROWS, .features = FEATURES, .gaussian = gaussian, .degree = 3, .shift = gaussian ? 23 : 24,
         .offset = INT64_C(1) << (KERNEL_FRACTION - 1), .tables = *tables, .samples = blocks, .matrix = matrix,
-        .diagonal = diagonal, .known = known, .position = position, .gradient = gradient, .width = width,
+        .diagonal = diagonal, .fetched = fetched, .position = position, .gradient = gradient, .width = width,
     };
     kaf_core_diagonal(&core);
     const kaf_core_report report = kaf_core_train(&core, one >> 16, 1000000, gaussian);

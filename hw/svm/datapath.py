@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 
-from pynq_kaf.cores.svm import Command, SvmCore
+from pynq_kaf.cores.svm import KERNEL_BITS, Command, SvmCore
 
 from ..shell import datapath_signature
 from .blocks import Blocks
@@ -37,6 +37,9 @@ class Datapath(wiring.Component):
         command, row_ends = Signal.like(regs.command), count == regs.rows
         self._read_out(pipe, blocks, read_one, index, command == Command.READ_GRADIENTS)
 
+        entry = beats.p.data[:KERNEL_BITS]
+        m.d.comb += directory.singly.eq(command == Command.LOAD_MATRIX)
+
         def then(state: str) -> None:
             with m.If(beats.valid & beats.ready & beats.p.last):
                 m.next = state
@@ -57,7 +60,7 @@ class Datapath(wiring.Component):
 
             with m.State("DECODE"), m.Switch(command):
                 with m.Case(Command.LOAD_SAMPLES):
-                    m.d.comb += [directory.clear.eq(1), engine.seek.valid.eq(1), engine.seek.p.eq(0)]
+                    m.d.comb += directory.clear.eq(1)
                     m.next = "SAMPLES"
                 with m.Case(Command.LOAD_MATRIX):
                     m.d.comb += directory.clear.eq(1)
@@ -82,7 +85,7 @@ class Datapath(wiring.Component):
                 m.next = "MATRIX"
             with m.State("MATRIX"):
                 m.d.comb += beats.ready.eq(1)
-                blocks.send(blocks.sweeper.fill, beats.valid, value=beats.p.data)
+                blocks.send(blocks.sweeper.fill, beats.valid, values=entry.replicate(self.core.pipelines))
                 m.d.sync += count.eq(count + beats.valid)
                 with m.If(beats.valid & row_ends):
                     m.next = "MATRIX_ROW"
@@ -117,6 +120,7 @@ class Datapath(wiring.Component):
                 answer(0)
             with m.State("REPLY"), m.If(reply.sent):
                 m.next = "IDLE"
+        m.d.comb += engine.restart.eq(fsm.ongoing("DECODE"))
         m.d.comb += self.busy.eq(~fsm.ongoing("IDLE") | beats.valid)
         return pipe.finish()
 

@@ -6,64 +6,58 @@ from amaranth import Cat, Const, Mux, Signal, Value, signed
 
 from pynq_kaf.cores.svm import COEFFICIENT_BITS, KERNEL_BITS, KERNEL_FRACTION, OUT_OF_RANGE
 
-from ..pipeline import overflows
+from ..pipeline import Timed, overflows
 from .arithmetic import multiply
 from .blocks import Blocks
+from .engine import NOTICE
 from .stages import Stages
 
 PRODUCT_LATENCY = 3
 
 
 def add_decider(pipe: Stages, blocks: Blocks, beats: Any, reading: Value, active: Value) -> None:
-    """Takes rows from `beats` while `reading`. `active` lasts from a cycle before that until the reply ends.
-
-    The two last rows of the sample memory take turns: one fills while the engine works on the other.
-    """
-    m = pipe.m
-    engine, reply, words = blocks.engine, blocks.reply, blocks.regs.row_words
-    half, waiting, query = Signal(), Signal(), Signal.like(engine.seek.p)
-    bases = [pipe.register(blocks.core.sample_words - count * words) for count in (1, 2)]
-    row_ends = beats.valid & beats.ready & engine.row_ends
-
-    with m.If(waiting):
-        blocks.send(engine.job, query=query)
-        m.d.sync += waiting.eq(~engine.job.ready)
+    """Takes rows from `beats` while `reading`. `active` lasts from a cycle before until the reply ends."""
+    m, engine = pipe.m, blocks.engine
+    m.d.comb += engine.deciding.eq(active)
     with m.If(reading):
-        m.d.comb += beats.ready.eq(reply.room & (engine.job.ready | ~waiting))
+        m.d.comb += beats.ready.eq(blocks.reply.room & engine.room)
         m.d.comb += engine.beats.valid.eq(beats.valid & beats.ready)
-        blocks.send(reply.reserve, row_ends, last=beats.p.last)
-        m.d.comb += [engine.seek.valid.eq(row_ends), engine.seek.p.eq(Mux(half, bases[0], bases[1]))]
-        with m.If(row_ends):
-            m.d.sync += [waiting.eq(1), half.eq(~half), query.eq(Mux(half, bases[1], bases[0]))]
-    with m.Elif(active):
-        m.d.comb += [engine.seek.valid.eq(1), engine.seek.p.eq(bases[0])]
-        m.d.sync += half.eq(0)
+        blocks.send(blocks.reply.reserve, engine.beats.valid & engine.row_ends, last=beats.p.last)
     _accumulate(pipe, blocks, active)
 
 
 def _accumulate(pipe: Stages, blocks: Blocks, active: Value) -> None:
-    """The exact sum of coefficient * kernel over each job, rounded once."""
-    m = pipe.m
-    kernel, variables = blocks.engine.o, blocks.variables
-    arrives, index = kernel.valid & active, Signal.like(variables.index)
-    with m.If(arrives):
-        m.d.comb += variables.index.eq(index)
-        m.d.sync += index.eq(Mux(kernel.p.last, 0, index + 1))
-    coefficient = pipe.register(variables.variable.position.as_signed())
-    product = multiply(pipe, coefficient, pipe.after(kernel.p.value, variables.latency + 1), PRODUCT_LATENCY)
+    """The exact sum of coefficient * kernel over the samples, rounded once."""
+    m, regs, variables = pipe.m, blocks.regs, blocks.variables
+    ahead, kernel, bank_bits = blocks.engine.ahead, blocks.engine.o.p, blocks.core.pipelines.bit_length() - 1
+    coming, starts, group = ahead.valid & active, Signal(init=1), Signal.like(regs.first_group)
+    with m.If(coming):
+        m.d.comb += variables.index.eq(group.shift_left(bank_bits))
+        m.d.sync += [group.eq(Mux(ahead.p.last, regs.first_group, group + 1)), starts.eq(ahead.p.last)]
+    with m.Elif(starts):
+        m.d.sync += group.eq(regs.first_group)
 
-    latency = variables.latency + 1 + PRODUCT_LATENCY
-    valid, first = pipe.event(arrives, latency), pipe.after(index == 0, latency)
-    total = Signal(signed(COEFFICIENT_BITS + KERNEL_BITS + len(index)), reset_less=True)
+    last_bank, products, flags = pipe.register((regs.rows - 1)[:bank_bits]), [], []
+    for bank, position in enumerate(variables.group):
+        absent = pipe.register(ahead.p.last & (last_bank < bank))
+        coefficient = pipe.register(Mux(absent, 0, position.as_signed()))
+        products.append(Timed(multiply(pipe, coefficient, kernel.values[bank], PRODUCT_LATENCY)))
+        flags.append(kernel.saturated[bank] & ~pipe.register(absent))
+    product = pipe.tree(products)
+
+    latency = NOTICE + PRODUCT_LATENCY + product.time
+    valid, first = pipe.event(coming, latency), pipe.after(starts, latency)
+    total = Signal(signed(COEFFICIENT_BITS + KERNEL_BITS + len(variables.index)), reset_less=True)
     saturated = Signal(reset_less=True)
-    start = Cat(Const(1 << KERNEL_FRACTION - 1, KERNEL_FRACTION), blocks.regs.intercept).as_signed()
-    flagged = pipe.after(kernel.p.saturated, latency)
+    start = Cat(Const(1 << KERNEL_FRACTION - 1, KERNEL_FRACTION), regs.intercept).as_signed()
+    flagged = pipe.after(Cat(flags).any(), latency - NOTICE)
     with m.If(valid):
-        m.d.sync += [total.eq(product + Mux(first, start, total)), saturated.eq(flagged | saturated & ~first)]
+        m.d.sync += total.eq(product.value + Mux(first, start, total))
+        m.d.sync += saturated.eq(flagged | saturated & ~first)
 
     rounded = total.shift_right(KERNEL_FRACTION)
     value = pipe.register(
         Mux(overflows(rounded, signed(COEFFICIENT_BITS)) | saturated, OUT_OF_RANGE, rounded)
     )
-    with m.If(pipe.event(arrives & kernel.p.last, latency + 2)):
+    with m.If(pipe.event(coming & ahead.p.last, latency + 2)):
         blocks.send(blocks.reply.result, value=value)

@@ -35,7 +35,8 @@ class Directory(wiring.Component):
                 "open": In(1),  # the values that follow are those of `row`, or the diagonal
                 "row": In(row),
                 "diagonal": In(1),
-                "advance": In(1),  # a value goes to `address` in the lane that `lanes` marks
+                "singly": In(1),  # values come one at a time, rather than one from each pipeline
+                "advance": In(1),  # they go to `address` in the lanes that `lanes` marks
                 "address": Out(address),
                 "lanes": Out(core.lanes),
             }
@@ -78,10 +79,11 @@ class Directory(wiring.Component):
             m.d.sync += self.has_diagonal.eq(1)
 
         with m.If(self.open):
-            m.d.sync += [self.address.eq(Mux(self.diagonal, 0, base)), self.lanes.eq(1)]
+            m.d.sync += self.address.eq(Mux(self.diagonal, 0, base))
+            m.d.sync += self.lanes.eq(Mux(self.singly, 1, (1 << core.pipelines) - 1))
         with m.Elif(self.advance):
             m.d.sync += [
                 self.address.eq(self.address + self.lanes[-1]),
-                self.lanes.eq(self.lanes.rotate_left(1)),
+                self.lanes.eq(Mux(self.singly, *(self.lanes.rotate_left(n) for n in (1, core.pipelines)))),
             ]
         return pipe.finish()

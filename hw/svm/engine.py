@@ -1,150 +1,157 @@
-"""The sample memory, and the pipeline that turns its contents into kernel values."""
+"""The sample memory, and the pipelines that turn its contents into kernel values."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, memory, stream, wiring
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from pynq_kaf.cores.svm import SAMPLE_BITS, SvmCore
+from pynq_kaf.cores.svm import LAPS, SvmCore
 
-from ..pipeline import Timed
+from ..pipeline import choose
 from ..verilog import shared
-from .arithmetic import multiply
-from .kernel_function import KERNEL, KernelFunction
+from .distance import Distance, word_layout
+from .gatherer import Gatherer
+from .kernel_function import KERNEL, KernelFunction, after_laps, takes_laps
 from .stages import Stages, pulse
 
-SAMPLE = signed(SAMPLE_BITS)
-
-
-class FeatureLane(wiring.Component):
-    """x * z, or (x - z) ** 2 for the Gaussian kernel."""
-
-    latency = 4
-
-    def __init__(self) -> None:
-        super().__init__(
-            {"x": In(SAMPLE), "z": In(SAMPLE), "gaussian": In(1), "term": Out(signed(2 * SAMPLE_BITS + 1))}
-        )
-
-    def elaborate(self, platform: Any) -> Module:
-        pipe = Stages()
-        x, z, gaussian = (pipe.register(port) for port in (self.x, self.z, self.gaussian))
-        first = pipe.wire(x - Mux(gaussian, z, 0))
-        a, b = pipe.register(first), pipe.register(Mux(gaussian, first, z))
-        pipe.m.d.comb += self.term.eq(multiply(pipe, a, b, 2))
-        return pipe.finish()
+QUERIES = 4  # in the queue at once
+READ_LATENCY = 3  # the address's register, the memory, and a register after it
+NOTICE = 2  # cycles from `ahead` to `o`
 
 
 class KernelEngine(wiring.Component):
-    """For each `job`, gives the kernel value of a query against every sample, one per `row_words` cycles.
+    """Gives the kernel values of each query against every sample, a group of samples at a time.
 
-    The query is a row of the same memory, or for the diagonal each sample itself. `beats` are pairs of
-    features, which go to consecutive words from the address that `seek` last gave. A write takes its
-    cycle from the job that is running.
+    Sample s is in bank s mod `core.pipelines`, and each bank has a pipeline. Queries wait in a queue. While
+    `deciding` they come from `beats`, which otherwise are samples. `ask` copies sample `index` to the queue.
     """
 
     def __init__(self, core: SvmCore, regs: Any) -> None:
         self.core, self.regs = core, regs
-        address = range(core.sample_words)
+        values = data.ArrayLayout(KERNEL, core.pipelines)
         super().__init__(
             {
+                "restart": In(1),  # before each command
+                "deciding": In(1),
                 "beats": In(pulse({"data": core.input_bits, "last": 1})),
                 "row_ends": Out(1),  # with this beat
-                "seek": In(stream.Signature(address, always_ready=True)),
-                "job": In(stream.Signature(data.StructLayout({"query": address, "diagonal": 1}))),
-                "o": Out(pulse({"value": KERNEL, "saturated": 1, "last": 1})),
+                "room": Out(1),  # for the beats of a query
+                "index": In(range(core.sample_words)),  # from the cycle before `ask` to the last value
+                "ask": In(1),
+                "diagonal": In(1),  # each sample is its own query
+                "ahead": Out(pulse({"last": 1})),
+                "o": Out(pulse({"values": values, "saturated": core.pipelines, "last": 1})),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
-        pipe, core = Stages(), self.core
+        pipe, core, layout = Stages(), self.core, word_layout(self.core)
         m = pipe.m
-        layout = data.ArrayLayout(SAMPLE, core.feature_lanes)
-        m.submodules.samples = samples = memory.Memory(shape=layout.size, depth=core.sample_words, init=[])
-        write, sample_port, query_port = samples.write_port(), samples.read_port(), samples.read_port()
-        word, word_ends, word_address = self._pack(pipe, layout)
-        issued, first_word, last_word, last_row, sample, query = self._sequence(pipe, hold=word_ends)
+        m.submodules.gatherer = gatherer = Gatherer(core, self.regs)
+        wiring.connect(m, wiring.flipped(self.beats), gatherer.beats)
+        m.d.comb += self.row_ends.eq(gatherer.row_ends)
 
-        # A block RAM has two ports, so the write and the query share an address.
-        second_address = pipe.register(Mux(word_ends, word_address, query))
-        m.d.comb += [
-            sample_port.addr.eq(pipe.register(sample)),
-            query_port.addr.eq(second_address),
-            write.addr.eq(second_address),
-            write.en.eq(pipe.register(word_ends)),
-            write.data.eq(word),
+        queued, copying = Signal(), Signal()
+        issued, word, last_word, last_group, sample, slot = self._sequence(pipe, queued, copying)
+
+        # Words arrive from the stream or from a bank. Those of a row count from 1.
+        copied, coming = pipe.event(copying, READ_LATENCY), gatherer.coming
+        arrives = copied | coming.valid
+        row_ends = pipe.wire(Mux(copied, pipe.after(last_word, READ_LATENCY), coming.p.row_ends))
+        is_query, is_sample = pipe.wire(copied | coming.valid & self.deciding), coming.valid & ~self.deciding
+        place, free_slot = Signal.like(word), Signal.like(slot)
+        turn, base = Signal(core.pipelines, init=1), Signal.like(sample)
+        m.d.comb += queued.eq(is_query & row_ends)
+        m.d.sync += free_slot.eq(free_slot + queued)
+        with m.If(arrives):
+            m.d.sync += place.eq(Mux(row_ends, 1, place + 1))
+        with m.If(self.restart):
+            m.d.sync += [turn.eq(1), base.eq(0)]
+        with m.Elif(is_sample & row_ends):
+            m.d.sync += [turn.eq(turn.rotate_left(1)), base.eq(base + Mux(turn[-1], self.regs.row_words, 0))]
+
+        def store(name: str, depth: int, read: Value, enable: Value, write: Value, value: Any) -> Any:
+            m.submodules[name] = words = memory.Memory(shape=layout.size, depth=depth, init=[])
+            reader, writer = words.read_port(), words.write_port()
+            m.d.comb += [reader.addr.eq(read), writer.addr.eq(write)]
+            m.d.comb += [writer.en.eq(pipe.register(enable)), writer.data.eq(value)]
+            return pipe.register(reader.data)
+
+        read, write = pipe.register(sample), pipe.register(base + place - 1)
+        samples = [
+            store(f"bank_{n}", core.groups, read, is_sample & turn[n], write, gatherer.word)
+            for n in range(core.pipelines)
         ]
+        read, write = pipe.register(Cat(word, slot)), pipe.register(Cat(place, free_slot))
+        incoming = Mux(self.deciding, gatherer.word, pipe.register(choose(self.index, *samples)))
+        query = store("queries", QUERIES << len(word), read, is_query, write, incoming)
 
-        terms = []
-        for n, (x, z) in enumerate(zip(layout(sample_port.data), layout(query_port.data))):
-            m.submodules[f"lane_{n}"] = lane = shared("feature_lane", FeatureLane)
-            m.d.comb += [lane.x.eq(x), lane.z.eq(z), lane.gaussian.eq(self.regs.gaussian)]
-            terms.append(Timed(lane.term, 2 + lane.latency))  # after the address and the memory
-        summed = pipe.tree(terms)
-        partial, latency = summed.value, summed.time
-
-        sum_bits = len(terms[0].value) + (core.max_features - 1).bit_length()
-        m.submodules.function = function = KernelFunction(self.regs, sum_bits)
-        total = Signal(signed(sum_bits), reset_less=True)
-        restarts = pipe.after(first_word, latency)
-        with m.If(pipe.after(issued, latency)):
-            m.d.sync += total.eq(partial + Mux(restarts, 0, total))
-
-        latency += 1 + function.latency
-        m.d.comb += [
-            function.sum.eq(total),
-            self.o.valid.eq(pipe.event(issued & last_word, latency)),
-            self.o.p.last.eq(pipe.after(last_row, latency)),
-            self.o.p.value.eq(function.value),
-            self.o.p.saturated.eq(function.saturated),
-        ]
+        valid, first = (pipe.after(bit, READ_LATENCY) for bit in (issued, word == 1))
+        latency = self._compute(
+            pipe, samples, query, valid, first, pipe.event(issued & last_word, READ_LATENCY)
+        )
+        early = READ_LATENCY + latency - NOTICE - 1
+        for port, bit in ((self.ahead.valid, issued & last_word), (self.ahead.p.last, last_group)):
+            m.d.comb += port.eq(pipe.event(after_laps(pipe, self.regs, pipe.event(bit, early))))
+        m.d.comb += self.o.valid.eq(pipe.event(self.ahead.valid, NOTICE))
+        m.d.comb += self.o.p.last.eq(pipe.after(self.ahead.p.last, NOTICE))
         return pipe.finish()
 
-    def _pack(self, pipe: Stages, layout: data.ArrayLayout) -> tuple[Value, Value, Value]:
-        """The word being gathered, whether it is complete in the next cycle, and its address."""
-        m = pipe.m
-        beats, pairs = self.beats, layout.length // 2
-        word = Signal(layout, reset_less=True)
-        turn, address = Signal(pairs, init=1), Signal.like(self.seek.p)
-        beat = Signal.like(self.regs.row_beats, init=1)
-        m.d.comb += self.row_ends.eq((beat == self.regs.row_beats) | beats.p.last)
-        with m.If(beats.valid):
-            m.d.sync += beat.eq(Mux(self.row_ends, 1, beat + 1))
+    def _compute(
+        self, pipe: Stages, samples: list[Value], query: Value, valid: Value, first: Value, ends: Value
+    ) -> int:
+        """Drives the values from the words that the memories gave, and returns the latency."""
+        m, regs = pipe.m, self.regs
+        gaussian, diagonal = pipe.register(regs.gaussian), pipe.register(self.diagonal)
+        for n, sample in enumerate(samples):
+            m.submodules[f"distance_{n}"] = distance = Distance(self.core)
+            function = shared("kernel_function", lambda: KernelFunction(distance.sum.shape()))  # noqa: B023
+            m.submodules[f"function_{n}"] = function
+            m.d.comb += [
+                distance.x.eq(sample),
+                distance.z.eq(query),
+                distance.valid.eq(valid),
+                distance.first.eq(first),
+                distance.gaussian.eq(gaussian),
+                distance.diagonal.eq(diagonal),
+                *(getattr(function, name).eq(getattr(regs, name)) for name in function.settings),
+                function.sum.eq(distance.sum),
+                function.valid.eq(pipe.after(ends, distance.latency)),
+                self.o.p.values[n].eq(function.value),
+                self.o.p.saturated[n].eq(function.saturated),
+            ]
+        return distance.latency + function.latency
 
-        # The rest is a cycle later, which keeps the stream's handshake away from the wide enables.
-        valid, row_ends = pipe.event(beats.valid), pipe.register(self.row_ends)
-        features = pipe.register(Cat(beats.p.data.word_select(half, 32)[:SAMPLE_BITS] for half in range(2)))
-        word_ends = pipe.wire(valid & (turn[-1] | row_ends))
-        with m.If(valid):
-            for n in range(pairs):
-                pair = word.as_value().word_select(n, len(features))
-                with m.If(turn[n]):
-                    m.d.sync += pair.eq(features)
-                with m.Elif(turn[0]):
-                    m.d.sync += pair.eq(0)
-            m.d.sync += turn.eq(Mux(word_ends, 1, turn << 1))
-        with m.If(pipe.event(self.seek.valid)):
-            m.d.sync += address.eq(pipe.register(self.seek.p))
-        with m.Elif(word_ends):
-            m.d.sync += address.eq(address + 1)
-        return word.as_value(), word_ends, address
+    def _sequence(self, pipe: Stages, queued: Value, copying: Signal) -> tuple[Value, ...]:
+        """Steps through every word of every group for each query, or through the words of sample `index`."""
+        m, core, regs = pipe.m, self.core, self.regs
+        bank_bits = core.pipelines.bit_length() - 1
+        start = pipe.register(Mux(self.deciding, pipe.register(regs.first_group * regs.row_words), 0))
+        source = pipe.register(self.index[bank_bits:] * regs.row_words)
+        groups = pipe.register((regs.rows + core.pipelines - 1).shift_right(bank_bits))
 
-    def _sequence(self, pipe: Stages, hold: Value) -> tuple[Value, ...]:
-        """Steps through every word of every sample."""
-        m = pipe.m
-        job, regs = self.job, self.regs
-        running, taken = Signal(), Signal.like(job.p)
-        sample, query = Signal.like(job.p.query), Signal.like(job.p.query)
-        word, row = Signal.like(regs.row_words), Signal.like(regs.rows)
-        last_word, last_row, issued = word == regs.row_words, row == regs.rows, running & ~hold
+        waiting, claimed = Signal(range(QUERIES + 1)), Signal(range(QUERIES + 1))
+        sample, slot, phase = Signal(range(core.groups)), Signal(range(QUERIES)), Signal(range(LAPS))
+        word, group = Signal.like(regs.row_words, init=1), Signal.like(regs.rows, init=1)
+        last_word, last_group = pipe.wire(word == regs.row_words), pipe.wire(group == groups)
+        issued = pipe.wire(waiting.any() & ~(last_word & phase.any()))
+        finished = pipe.wire(issued & last_word & last_group)
 
-        m.d.comb += job.ready.eq(~running)
-        with m.If(~running):
-            m.d.sync += [running.eq(job.valid), taken.eq(job.p), query.eq(job.p.query)]
-            m.d.sync += [sample.eq(0), word.eq(1), row.eq(1)]
-        with m.Elif(issued):
-            m.d.sync += [sample.eq(sample + 1), query.eq(query + 1), word.eq(word + 1)]
-            with m.If(last_word):
-                m.d.sync += [query.eq(taken.query), word.eq(1), row.eq(row + 1), running.eq(~last_row)]
-        return issued, word == 1, last_word, last_row, sample, Mux(taken.diagonal, sample, query)
+        resting = self.restart | (phase == LAPS - 1) | pipe.register(~takes_laps(regs))
+        claims = self.ask | self.deciding & self.beats.valid & self.row_ends
+        m.d.comb += self.room.eq(claimed < QUERIES)
+        m.d.sync += [
+            phase.eq(Mux(resting, 0, phase + 1)),
+            waiting.eq(waiting + queued - finished),
+            claimed.eq(claimed + claims - finished),
+            slot.eq(slot + finished),
+            copying.eq(self.ask | copying & ~last_word),
+        ]
+        with m.If(issued | copying):
+            m.d.sync += [sample.eq(Mux(finished, start, sample + 1)), word.eq(Mux(last_word, 1, word + 1))]
+        with m.Elif(~waiting.any()):
+            m.d.sync += sample.eq(Mux(self.ask, source, start))
+        with m.If(issued & last_word):
+            m.d.sync += group.eq(Mux(last_group, 1, group + 1))
+        return issued, word, last_word, last_group, sample, slot

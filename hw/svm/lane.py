@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Value, signed
+from amaranth import Cat, Const, Module, Mux, Value, signed
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -17,6 +17,7 @@ GRADIENT = signed(GRADIENT_BITS)
 PLACES = 8 - DIGIT_BYTES + 1  # the bytes of a step at which a digit can start
 DIGIT = data.StructLayout({"value": 8 * DIGIT_BYTES, "place": range(PLACES)})
 FREEDOM = data.StructLayout({"rise": 1, "fall": 1})
+BLOCK_WORDS = 1024  # kernel values in one block RAM
 
 # Cycles after the cache's addresses.
 READ_STAGE = 2  # `a`, `b` and, unless it is being updated, `gradient`
@@ -96,12 +97,25 @@ class Lane(wiring.Component):
         return pipe.finish()
 
     def _cache(self, pipe: Stages) -> None:
-        m = pipe.m
-        m.submodules.bank = bank = memory.Memory(shape=KERNEL, depth=self.core.bank_words, init=[])
-        write, a, b = bank.write_port(), bank.read_port(), bank.read_port()
-        m.d.comb += [a.addr.eq(self.address_a), b.addr.eq(self.address_b)]
-        m.d.comb += [write.addr.eq(self.address_b), write.en.eq(self.fill), write.data.eq(self.fill_value)]
-        m.d.comb += [self.a.eq(pipe.register(a.data)), self.b.eq(pipe.register(b.data))]
+        """Vivado rounds a memory's depth up to a power of two, so the bank is made of such parts."""
+        m, blocks = pipe.m, -(-self.core.bank_words // BLOCK_WORDS)
+        depths = [BLOCK_WORDS << bit for bit in reversed(range(blocks.bit_length())) if blocks >> bit & 1]
+        start, found = 0, [Const(0), Const(0)]
+        for depth in depths:
+            part = memory.Memory(shape=KERNEL, depth=min(depth, self.core.bank_words), init=[])
+            m.submodules[f"bank_{start}"] = part
+            write = part.write_port()
+            for n, address in enumerate((self.address_a, self.address_b)):
+                read, inside = part.read_port(), address[depth.bit_length() - 1 :] == start // depth
+                m.d.comb += read.addr.eq(address)
+                found[n] = Mux(pipe.register(inside), read.data, found[n]) if start else read.data
+            m.d.comb += [
+                write.addr.eq(address),
+                write.en.eq(self.fill & inside),
+                write.data.eq(self.fill_value),
+            ]
+            start += depth
+        m.d.comb += [self.a.eq(pipe.register(found[0])), self.b.eq(pipe.register(found[1]))]
 
     def _table(self, pipe: Stages, name: str, read: Value, enable: Value, write: Value, value: Any) -> Value:
         """A word for each of this lane's variables, in LUTs, since the block RAM has gone to the cache."""

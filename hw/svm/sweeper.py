@@ -31,6 +31,7 @@ class Sweeper(wiring.Component):
         self.lane_bits = core.lanes.bit_length() - 1
         index, address = range(core.sample_words), range(core.bank_words)
         winner = data.StructLayout({"index": index, "gradient": GRADIENT, "found": 1})
+        values = data.ArrayLayout(KERNEL, core.pipelines)
         super().__init__(
             {
                 "base_a": In(address),
@@ -43,7 +44,7 @@ class Sweeper(wiring.Component):
                 "overflow": Out(1),
                 "probe": In(pulse({"index": index})),
                 "probed": Out(data.StructLayout({"a": KERNEL, "b": KERNEL, "gradient": GRADIENT})),
-                "fill": In(pulse({"address": address, "lanes": core.lanes, "value": KERNEL})),
+                "fill": In(pulse({"address": address, "lanes": core.lanes, "values": values})),
                 "load": In(pulse({"index": index, "gradient": GRADIENT})),
                 "free": In(pulse({"index": index, "freedom": FREEDOM})),
             }
@@ -106,14 +107,15 @@ class Sweeper(wiring.Component):
         fill = self.fill
         address_a = pipe.register(self.base_a + word)
         address_b = pipe.register(Mux(fill.valid, fill.p.address, self.base_b + word))
-        filling, fill_value = pipe.register(Mux(fill.valid, fill.p.lanes, 0)), pipe.register(fill.p.value)
+        filling = pipe.register(Mux(fill.valid, fill.p.lanes, 0))
+        values = [pipe.register(value) for value in fill.p.values]
         read_word = pipe.register(Mux(updating, words[UPDATE_STAGE - 2], words[READ_STAGE - 2]))
         for n, lane in enumerate(lanes):
             pipe.m.d.comb += [
                 lane.address_a.eq(address_a),
                 lane.address_b.eq(address_b),
                 lane.fill.eq(filling[n]),
-                lane.fill_value.eq(fill_value),
+                lane.fill_value.eq(values[n % len(values)]),
                 lane.read_word.eq(read_word),
                 lane.digit.eq(self.digit),
                 lane.pivot_gradient.eq(self.rising.gradient),

@@ -21,7 +21,7 @@ def add_trainer(pipe: Stages, blocks: Blocks, start: Value) -> tuple[Value, Valu
     done, outcome = Signal(), Signal(Outcome)
     judged, ranked, stalled, probing_j = Signal(), Signal(), Signal(), Signal()
     wanted, diagonal = Signal.like(i.index), Signal()
-    query = pipe.register(wanted * regs.row_words)
+    m.d.comb += engine.index.eq(wanted)
     converged, capped = _judge(pipe, blocks), pipe.register(regs.iterations == regs.limit)
     step, step_ready = _move_pair(pipe, blocks, probing_j)
     moved = pipe.register(step_ready & step.any())
@@ -92,10 +92,11 @@ def add_trainer(pipe: Stages, blocks: Blocks, start: Value) -> tuple[Value, Valu
             m.d.sync += regs.misses.eq(regs.misses + 1)
             m.next = "ASK_ROW"
         with m.State("ASK_ROW"):
-            blocks.send(engine.job, query=query, diagonal=diagonal)
+            m.d.comb += engine.ask.eq(1)
             m.next = "FILL_ROW"
         with m.State("FILL_ROW"):
-            blocks.send(sweeper.fill, engine.o.valid, value=engine.o.p.value)
+            m.d.comb += engine.diagonal.eq(diagonal)
+            blocks.send(sweeper.fill, engine.o.valid, values=engine.o.p.values)
             with m.If(engine.o.valid & engine.o.p.last):
                 m.next = "LOOK_UP"
 

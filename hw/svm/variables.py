@@ -30,6 +30,9 @@ class Variables(wiring.Component):
             {
                 "index": In(index),
                 "variable": Out(VARIABLE),
+                "group": Out(COEFFICIENT_BITS).array(
+                    core.pipelines
+                ),  # its group's positions, a cycle earlier
                 "write": In(pulse({"index": index, **VARIABLE.members})),
                 "free": Out(pulse({"index": index, "freedom": FREEDOM})),
             }
@@ -38,12 +41,18 @@ class Variables(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         pipe = Stages()
         m = pipe.m
-        m.submodules.store = store = memory.Memory(shape=VARIABLE.size, depth=self.core.sample_words, init=[])
-        writer, reader = store.write_port(), store.read_port()
         valid, index = pipe.register(self.write.valid), pipe.register(self.write.p.index)
         written = VARIABLE(pipe.register(Cat(self.write.p.position, self.write.p.width)))
-        m.d.comb += [writer.en.eq(valid), writer.addr.eq(index), writer.data.eq(written)]
-        m.d.comb += [reader.addr.eq(self.index), self.variable.eq(pipe.register(reader.data))]
+        bank_bits, found = self.core.pipelines.bit_length() - 1, []
+        for n, position in enumerate(self.group):
+            bank = memory.Memory(shape=VARIABLE.size, depth=self.core.groups, init=[])
+            m.submodules[f"bank_{n}"] = bank
+            writer, reader = bank.write_port(), bank.read_port()
+            m.d.comb += [writer.en.eq(valid & (index[:bank_bits] == n)), writer.data.eq(written)]
+            m.d.comb += [writer.addr.eq(index[bank_bits:]), reader.addr.eq(self.index[bank_bits:])]
+            m.d.comb += position.eq(VARIABLE(reader.data).position)
+            found.append(reader.data)
+        m.d.comb += self.variable.eq(pipe.register(choose(pipe.register(self.index[:bank_bits]), *found)))
         m.d.sync += [
             self.free.valid.eq(valid),
             self.free.p.index.eq(index),

@@ -20,6 +20,8 @@ DEGREE_BITS = 4
 TABLES, TABLE_BITS = 3, 10  # the fraction of the Gaussian kernel's exponent is one index for each table
 DIGIT_BYTES = 3  # of a step, which one sweep applies
 LOG_FRACTION = 6
+LAPS = 3  # of the kernel function's multipliers, for a polynomial of degree 4 or more
+MOST_PIPELINES = 4
 
 MAX_FEATURES = 1024
 MAX_DEGREE = (1 << DEGREE_BITS) - 1
@@ -58,18 +60,18 @@ def exponential_tables() -> np.ndarray:
 class SvmCore(Core):
     """The sizes of an SVM core. They set its speed and capacity, and change no bit of a result that fits.
 
-    `lanes` gradients are updated, and `feature_lanes` features multiplied, in each clock cycle. A sample
-    takes one of the `sample_words` for each `feature_lanes` of its features. The row cache holds
-    `cache_words` kernel values.
+    In each clock cycle `lanes` gradients are updated, and each of the `pipelines` multiplies `feature_lanes`
+    features. A sample takes one of the `sample_words` for each `feature_lanes` of its features. The row
+    cache holds `cache_words` kernel values.
     """
 
     kind: ClassVar[str] = "svm"
     identity: ClassVar[int] = int.from_bytes(b"KAFS", "big")
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     input_bits: ClassVar[int] = 64
 
     lanes: int = 16
-    feature_lanes: int = 36
+    feature_lanes: int = 30
     sample_words: int = 2048
     cache_words: int = 49152
 
@@ -92,6 +94,16 @@ class SvmCore(Core):
                 raise ValueError(f"{name} is {getattr(self, name)!r}; make it {rule}")
 
     @property
+    def pipelines(self) -> int:
+        """The samples in a group, whose kernel values are computed together."""
+        return min(self.lanes, MOST_PIPELINES)
+
+    @property
+    def groups(self) -> int:
+        """The depth of each pipeline's part of the sample memory."""
+        return self.sample_words // self.pipelines
+
+    @property
     def max_features(self) -> int:
         return min(MAX_FEATURES, self.sample_words // 4 * self.feature_lanes)
 
@@ -99,8 +111,8 @@ class SvmCore(Core):
         return -(-features // self.feature_lanes)
 
     def capacity(self, features: int) -> int:
-        """The samples that the core holds at once, beside two test rows."""
-        return self.sample_words // self.row_words(features) - 2
+        """The samples that the core holds at once."""
+        return self.groups // self.row_words(features) * self.pipelines
 
     @property
     def bank_words(self) -> int:
@@ -120,14 +132,19 @@ class SvmCore(Core):
         orders = range(2, self.sample_words + 1)
         return max(order for order in orders if (order + 1) * self.sweep_words(order) <= self.bank_words)
 
+    def cached_rows(self, rows: int) -> int:
+        """The kernel rows that the cache holds beside the diagonal."""
+        return min(self.matrix_capacity, self.bank_words // self.sweep_words(rows) - 1)
+
     def datapath_registers(self) -> list[Register]:
         sizes = {
             "lanes": "Gradients updated per clock",
-            "feature_lanes": "Features multiplied per clock",
+            "feature_lanes": "Features multiplied per clock in each pipeline",
             "sample_words": "Words of sample memory",
             "cache_words": "Kernel values in the row cache",
         }
         beats, words = -(-self.max_features // 2), self.row_words(self.max_features)
+        group_bits = (self.groups - 1).bit_length()
         return [
             *(Register(name, "constant", text, value=getattr(self, name)) for name, text in sizes.items()),
             Register("command", "setting", "What the next packet is", width=3),
@@ -146,4 +163,5 @@ class SvmCore(Core):
             Register("bias", "status", "The bias when the last TRAIN stopped", GRADIENT_BITS, signed=True),
             Register("misses", "status", "Kernel rows computed by the last TRAIN"),
             Register("sweeps", "status", "Passes over the gradients made by the last TRAIN"),
+            Register("first_group", "setting", "The group of samples at which DECIDE starts", group_bits),
         ]

@@ -156,7 +156,7 @@ class SVC(_Supervised):
         return self.classes_.take(values[:, 0] >= 0 if binary else self._scores(values).argmax(axis=1))
 
     def _predict(self, X: Any) -> Decisions:
-        return self._decide(X, self._labels, Need.BOTH if self.break_ties else Need.SIGN)
+        return self._decide(X, self._labels, Need.SIGN)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""

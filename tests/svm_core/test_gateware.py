@@ -6,7 +6,7 @@ from svm_core_cases import SMALL_CORES
 
 from pynq_kaf import sim
 from pynq_kaf.cores.svm import OUT_OF_RANGE, Command, Outcome
-from pynq_kaf.svm.core.device import KernelCodes, open_device
+from pynq_kaf.svm.core.device import KernelCodes, Page, open_device
 
 ONE, TOP = 1 << 32, (1 << 23) - 1
 on_each_core = pytest.mark.parametrize("core", SMALL_CORES, ids=lambda core: f"{core.lanes}-lanes")
@@ -155,3 +155,21 @@ def test_an_iteration_takes_the_stated_cycles(core):
             marks.append(device.cycles)
         assert (device.link.read("sweeps"), device.link.read("misses")) == (8, 0)
     assert np.diff(marks, 2) == 7 * core.iteration_cycles(rows)
+
+
+@on_each_core
+def test_a_part_of_a_page_decides_alone(core):
+    def script(device, rng):
+        codes = rng.integers(-TOP, TOP, (core.capacity(5), 5), np.int32)
+        page = Page(
+            KernelCodes(0, int(rng.integers(16)), 50, ONE),
+            codes,
+            np.arange(len(codes)),
+            any_size(rng, 50, len(codes)),
+        )
+        for _ in range(3):
+            first = int(rng.integers(len(codes))) // core.pipelines * core.pipelines
+            device.select(page, slice(first, int(rng.integers(first, len(codes))) + 1))
+            yield device.decide(codes[:6], 1)
+
+    assert all((part != OUT_OF_RANGE).all() for seed in range(8) for part in on_both(core, script, seed))

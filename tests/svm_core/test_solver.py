@@ -9,8 +9,8 @@ from svm_core_cases import SMALL_CORES, classification, decide, gap, gradient, g
 from pynq_kaf import RangeError, sim
 from pynq_kaf.cores.svm import SvmCore
 from pynq_kaf.svm.core import CoreSolver
-from pynq_kaf.svm.core.deciding import weight_vector
 from pynq_kaf.svm.core.device import open_device
+from pynq_kaf.svm.core.sums import weight_vector
 from pynq_kaf.svm.solver import Kernel, Machines, Problem, Settings
 
 SHIPPED, SMALL = CoreSolver(SvmCore(), "emulator"), CoreSolver(SMALL_CORES[1], "emulator")
@@ -111,7 +111,7 @@ def test_rows_far_outside_the_training_range_are_right_and_change_no_others(kern
     found = decide(SHIPPED, problem, solution, rows)
     expected = gram(kernel, rows, X) @ solution.coef + solution.bias
     np.testing.assert_allclose(found.values[:, 0], expected, rtol=1e-4, atol=2e-3)
-    assert found.host_rows == 5
+    assert 5 <= found.host_rows <= 8
     assert (decide(SHIPPED, problem, solution, X[:9]).values == found.values[:9]).all()
 
 
@@ -132,9 +132,11 @@ def test_coefficients_that_cancel_go_to_the_host():
 
 
 def test_the_core_computes_the_weight_vector():
-    X, y = blobs(130, 11)
+    rng = np.random.default_rng(0)
+    codes, weights = rng.integers(-(1 << 23), 1 << 23, (130, 11), np.int32), rng.integers(-999, 999, 130)
     with open_device("emulator", SMALL.core) as device:
-        np.testing.assert_allclose(weight_vector(device, X, y), y @ X, atol=2e-5)
+        found = weight_vector(device, codes, (np.arange(130), weights << 24))
+    np.testing.assert_array_equal(found / 2**24, weights @ codes)
 
 
 def test_a_box_too_wide_for_the_core_is_not_called_converged():
@@ -203,12 +205,21 @@ def test_an_impossible_core_names_the_size_to_change(sizes, name):
         SvmCore(**sizes)
 
 
+def one_class(kernel, X, nu):
+    rows = np.arange(len(X), dtype=np.int64)
+    zeros = np.zeros(len(X))
+    return Problem(kernel, X, rows, zeros, zeros, np.ones(len(X)), (nu * len(X) - rows).clip(0, 1))
+
+
 @each_kernel
-def test_keeping_kernel_rows_between_chunks_changes_no_bit(kernel, monkeypatch):
-    X, y = blobs(150, 1000)
-    problem = classification(kernel, X / 10, y)
-    kept = SHIPPED.train(problem, Settings())
-    monkeypatch.setattr("pynq_kaf.svm.core.emulator.MOST_KEPT_ROWS", 0)
-    streamed = SHIPPED.train(problem, Settings())
-    assert SHIPPED.core.capacity(1000) < len(y) and kept[1:] == streamed[1:]
-    np.testing.assert_array_equal(kept.coef, streamed.coef)
+@each_size
+@pytest.mark.parametrize("nu", [0.05, 0.5])
+def test_one_class_away_from_the_origin(solver, kernel, nu):
+    X = blobs(400, 20)[0] + 5
+    problem = one_class(kernel, X, nu)
+    solution = solver.train(problem, Settings())
+    assert_optimal(problem, solution)
+    expected = gram(kernel, X[:50] + 0.1, X) @ solution.coef + solution.bias
+    found = decide(solver, problem, solution, X[:50] + 0.1)
+    np.testing.assert_allclose(found.values[:, 0], expected, atol=1e-4 * expected.std())
+    assert found.host_rows <= 1

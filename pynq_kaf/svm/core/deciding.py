@@ -1,102 +1,79 @@
-"""Decision values from a core, for one machine and rows of any size."""
+"""Decision values from a core, for a model from anywhere and rows of any size."""
 
 import math
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
-from ...cores.svm import OUT_OF_RANGE
+from ...cores.svm import OUT_OF_RANGE, SvmCore
 from ...errors import RangeError
-from ..cpu import CpuSolver
-from ..solver import Kernel, Machines
+from ..solver import Machines, Need
 from .device import Device
+from .doubt import Doubt
 from .encoding import Encoding, to_codes
+from .sums import WeightedSums
 
 # A row is decided at the first scale that holds it, so no row's value depends on the others.
 HEADROOMS = (2.0, 16.0)
 LARGEST_SUM = 2.0**62
-PROBES = 8
-COARSEST_GAUSSIAN = 2.0**-12  # a sample's step, in kernel widths
 
 
-class Machine(NamedTuple):
-    kernel: Kernel
-    vectors: np.ndarray
-    coef: np.ndarray
-    bias: float
+class CodedModel:
+    """Some machines in a core's codes. A core keeps them between calls if they fit its sample memory."""
 
-    def on_host(self, rows: np.ndarray) -> np.ndarray:
-        machines = Machines(self.kernel, self.vectors, self.coef[None], np.array([self.bias]))
-        return CpuSolver().decide(machines, rows).values[:, 0]
+    def __init__(self, core: SvmCore, machines: Machines) -> None:
+        self._core, self._origin = core, np.zeros(machines.vectors.shape[1])
+        samples = self._extent = machines.vectors
+        if machines.kernel.kind == "linear":
+            self._origin = samples.mean(axis=0)
+            samples = samples - self._origin
+            machines = _as_single_vectors(machines, self._origin, float(np.abs(samples).max()) or 1.0)
+            self._extent = np.concatenate([machines.vectors, samples])
+        self._kernel, self._vectors, self._bias = machines.kernel, machines.vectors, machines.bias.copy()
+        self._terms = [(support, coef) for support, coef, _ in machines.each()]
+        self._doubt = Doubt(machines, samples)
+        self._scales: dict[float, tuple[Encoding, WeightedSums, np.ndarray]] = {}
 
+    def decide(self, device: Device, rows: np.ndarray, need: Need) -> np.ndarray:
+        """The decision values, with NaN in each row of which the core cannot be sure."""
+        rows = rows - self._origin
+        values, left = np.full((len(rows), len(self._bias)), np.nan), np.arange(len(rows))
+        with suppress(RangeError), np.errstate(all="ignore"):
+            for headroom in HEADROOMS:
+                if len(left) == 0:
+                    break
+                encoding, sums, gains = self._scale(headroom)
+                held = left[encoding.within_reach(rows[left])]
+                intercepts = to_codes(self._bias * gains).tolist()
+                codes = sums.evaluate(device, encoding.quantise(rows[held]), intercepts)
+                in_range = (codes != OUT_OF_RANGE).all(axis=1)
+                held, found = held[in_range], codes[in_range] / gains
+                sure = self._doubt.allows(need, found, self._doubt.bound(encoding, rows[held]))
+                values[held[sure]] = found[sure]
+                left = np.setdiff1d(left, held, assume_unique=True)
+        return values
 
-def decide(device: Device, machine: Machine, rows: np.ndarray, precision: float) -> np.ndarray:
-    """The decision values, with NaN for each row that the core cannot get right.
-
-    Large coefficients that cancel can magnify the rounding of the samples without limit. So a few support
-    vectors go through the core with the rows, and their values must match those in float64, to within
-    `precision` times their spread.
-    """
-    values = np.full(len(rows), np.nan)
-    by_coef = np.argsort(machine.coef, kind="stable")
-    probes = machine.vectors[by_coef[np.linspace(0, len(by_coef) - 1, min(PROBES, len(by_coef))).astype(int)]]
-    expected = machine.on_host(probes)
-    allowed = precision * (np.ptp(expected) or abs(expected[0] - machine.bias))
-    evaluate = _linear if machine.kernel.kind == "linear" else _general
-    for headroom in HEADROOMS:
-        left = np.flatnonzero(np.isnan(values))
-        if len(left) == 0:
-            break
-        try:
-            found = evaluate(device, machine, np.concatenate([probes, rows[left]]), headroom)
-        except RangeError:
-            break
-        if not (np.abs(found[: len(probes)] - expected) <= allowed).all():
-            break
-        values[left] = found[len(probes) :]
-    return values
-
-
-def weight_vector(device: Device, vectors: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """sum(coef * vectors): the linear machine's values along each axis."""
-    reach = float(np.abs(vectors).max()) or 1.0
-    axes = reach * np.eye(vectors.shape[1])
-    return _general(device, Machine(Kernel("linear"), vectors, coef, 0.0), axes, 1 + 2**-8) / reach
-
-
-def _linear(device: Device, machine: Machine, rows: np.ndarray, headroom: float) -> np.ndarray:
-    """The machine as one support vector, which classifies as fast as the rows arrive."""
-    centre = machine.vectors.mean(axis=0)
-    vectors = machine.vectors - centre
-    weights = weight_vector(device, vectors, machine.coef)  # the coefficients sum to 0, so any origin will do
-    size = (float(np.abs(weights).max()) or 1.0) / (float(np.abs(vectors).max()) or 1.0)
-    single = Machine(machine.kernel, weights[None] / size, np.array([size]), machine.bias + weights @ centre)
-    return _general(device, single, rows - centre, headroom, extent=np.concatenate([single.vectors, vectors]))
+    def _scale(self, headroom: float) -> tuple[Encoding, WeightedSums, np.ndarray]:
+        """The samples' encoding, the machines as sums, and the codes in a unit of each one's values."""
+        if headroom not in self._scales:
+            encoding = Encoding(self._kernel, self._extent, self._kernel.kind == "rbf", headroom)
+            sizes = np.array([np.abs(coef).sum() for _, coef in self._terms]) * encoding.unit + abs(
+                self._bias
+            )
+            gains = LARGEST_SUM / np.where(sizes, sizes, 1)
+            if not all(0 < gain * encoding.unit < math.inf for gain in gains):
+                raise RangeError("the model does not fit the core's formats")
+            terms = [
+                (on, to_codes(coef * encoding.unit * gain)) for (on, coef), gain in zip(self._terms, gains)
+            ]
+            sums = WeightedSums(self._core, encoding.codes, encoding.quantise(self._vectors), terms)
+            self._scales[headroom] = encoding, sums, gains
+        return self._scales[headroom]
 
 
-def _general(
-    device: Device, machine: Machine, rows: np.ndarray, headroom: float, extent: np.ndarray | None = None
-) -> np.ndarray:
-    """The samples in `extent`, by default the support vectors, set the scale."""
-    kernel, vectors, coef, bias = machine
-    gaussian = kernel.kind == "rbf"
-    encoding = Encoding(kernel, vectors if extent is None else extent, gaussian, headroom)
-    with np.errstate(all="ignore"):
-        gain = LARGEST_SUM / (np.abs(coef).sum() * encoding.unit + abs(bias))
-        weights = coef * encoding.unit * gain
-    coarse = gaussian and math.sqrt(kernel.gamma) > COARSEST_GAUSSIAN * encoding.scale
-    if coarse or not np.isfinite(weights).all() or not gain:
-        raise RangeError("the model does not fit the core's formats")
-
-    held = encoding.within_reach(rows)
-    queries = encoding.quantise(rows if held.all() else rows[held])
-    sums = np.zeros(len(queries))
-    capacity = device.core.capacity(vectors.shape[1])
-    for first in range(0, len(vectors), capacity):
-        group = slice(first, first + capacity)
-        codes, intercept = encoding.quantise(vectors[group]), 0 if first else round(bias * gain)
-        part = device.weighted_sums(encoding.codes, codes, to_codes(weights[group]), queries, intercept)
-        sums += np.where(part == OUT_OF_RANGE, np.nan, part)
-    values = np.full(len(rows), np.nan)
-    values[held] = sums / gain
-    return values
+def _as_single_vectors(machines: Machines, origin: np.ndarray, reach: float) -> Machines:
+    """Linear machines about `origin`, each as one vector of that reach, which keeps up with the stream."""
+    weights = machines.weights()
+    sizes = np.abs(weights).max(axis=1) / reach
+    vectors = weights / np.where(sizes, sizes, 1)[:, None]
+    return Machines(machines.kernel, vectors, np.diag(sizes), machines.bias + weights @ origin)

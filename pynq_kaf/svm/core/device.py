@@ -9,9 +9,6 @@ import numpy as np
 
 from ...cores.svm import Outcome, SvmCore
 
-BLOCK_PRODUCTS = 1 << 28  # rows are decided in blocks of this much work, so that Ctrl-C is prompt
-BLOCK_VALUES = 1 << 18
-
 
 class KernelCodes(NamedTuple):
     """The registers that define the kernel."""
@@ -20,6 +17,15 @@ class KernelCodes(NamedTuple):
     degree: int
     shift: int
     offset: int
+
+
+class Page(NamedTuple):
+    """Vectors that fit the sample memory together: the rows `members` of `codes`."""
+
+    kernel: KernelCodes
+    codes: np.ndarray
+    members: np.ndarray
+    weights: np.ndarray
 
 
 class Report(NamedTuple):
@@ -64,20 +70,10 @@ class Device(ABC):
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:
         """The decision value of each row, or OUT_OF_RANGE."""
 
-    def weighted_sums(
-        self, kernel: KernelCodes, vectors: np.ndarray, weights: np.ndarray, rows: np.ndarray, bias: int
-    ) -> np.ndarray:
-        """Load the vectors, and decide any number of rows."""
-        self.load_samples(kernel, vectors)
-        self.load_coefficients(weights)
-        block = max(1, min(BLOCK_PRODUCTS // vectors.size, BLOCK_VALUES // vectors.shape[1]))
-        return np.concatenate([self.decide(rows[at : at + block], bias) for at in range(0, len(rows), block)])
-
-    def product(
-        self, kernel: KernelCodes, samples: np.ndarray, chosen: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """The kernel matrix of the training samples, times weights for the `chosen` ones."""
-        return self.weighted_sums(kernel, samples[chosen], weights, samples, 0)
+    def select(self, page: Page, span: slice) -> None:
+        """Decide with some of a page's vectors from now on. They start a group."""
+        self.load_samples(page.kernel, page.codes[page.members[span]])
+        self.load_coefficients(page.weights[span])
 
     def load_coefficients(self, coefficients: np.ndarray) -> None:
         unused = np.zeros_like(coefficients)

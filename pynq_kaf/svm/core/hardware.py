@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...cores.svm import Command, Outcome, SvmCore
-from .device import Device, KernelCodes, Report
+from .device import Device, KernelCodes, Page, Report
 
 if TYPE_CHECKING:
     from ...board.link import Link
@@ -30,6 +30,8 @@ class Hardware(Device):
         return self._rows * self._words + LATENCY
 
     def _run(self, command: Command, packet: np.ndarray, replies: int = 1, cycles: int = 0) -> np.ndarray:
+        if command != Command.DECIDE:
+            self.link.token = None
         self.link.write(command=command)
         return self.link.exchange(packet, 2 * replies, cycles=cycles + LATENCY).view(np.int64)
 
@@ -37,6 +39,7 @@ class Hardware(Device):
         self._rows, features = samples.shape
         self._words = self.core.row_words(features)
         beats = -(-features // 2)
+        self.link.write(first_group=0)
         self.link.write(rows=self._rows, row_beats=beats, row_words=self._words, **kernel._asdict())
         self._run(Command.LOAD_SAMPLES, _whole_beats(samples))
 
@@ -59,6 +62,14 @@ class Hardware(Device):
 
     def gradients(self) -> np.ndarray:
         return self._run(Command.READ_GRADIENTS, START, self._rows)
+
+    def select(self, page: Page, span: slice) -> None:
+        """The whole page stays in the core, until another command or a reset clears the link's token."""
+        if self.link.token is not page:
+            super().select(page, slice(None))
+            self.link.token = page
+        self._rows, self._words = span.stop - span.start, self.core.row_words(page.codes.shape[1])
+        self.link.write(first_group=span.start // self.core.pipelines, rows=self._rows)
 
     def decide(self, rows: np.ndarray, intercept: int) -> np.ndarray:
         self.link.write(intercept=intercept)

@@ -1,53 +1,62 @@
 """The solver interface on an SVM core."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from ...cores.svm import SvmCore
-from ..cpu import CpuSolver
+from ..cpu import CpuSolver, kkt_gap
 from ..solver import Advance, Decisions, Machines, Need, Problem, Settings, Solution, Solver
-from .deciding import Machine, decide
+from .deciding import CodedModel
 from .device import open_device
 from .encoding import check_fits
 from .training import Training
 
+RESTARTS = 2
+_coded: WeakKeyDictionary[Machines, tuple[object, CodedModel]] = WeakKeyDictionary()
+
 
 class CoreSolver(Solver):
-    """The same bits on "emulator", "sim" and "fpga".
+    """The same bits on "emulator", "sim" and "fpga"."""
 
-    A machine is decided on the CPU if the core's error on its support vectors is above `precision` times
-    the spread of their decision values, which for a classifier is about 2.
-    """
-
-    def __init__(self, core: SvmCore, backend: str, precision: float = 2.0**-12) -> None:
-        self.core, self.backend, self.precision = core, backend, precision
+    def __init__(self, core: SvmCore, backend: str) -> None:
+        self.core, self.backend = core, backend
 
     def train(self, problem: Problem, settings: Settings, advance: Advance | None = None) -> Solution:
         if problem.kernel.kind != "precomputed":
             check_fits(self.core, problem.kernel, problem.samples.shape[1])
-        gradient = _first_gradient(problem)
         with open_device(self.backend, self.core) as device:
-            return Training(device, problem, gradient).solve(settings, advance)
+            solution = Training(device, problem, settings, advance).solve()
+            # The gradients of one class can be so large that the core's rounding exceeds the tolerance.
+            # From near the answer, with gradients from float64, its steps and their errors are small.
+            for _ in range(
+                RESTARTS if problem.kernel.kind in ("linear", "poly") and problem.start.any() else 0
+            ):
+                if solution.status != "converged" or kkt_gap(problem, solution.coef) <= 2 * settings.tol:
+                    break
+                done = solution.iterations
+                rest = settings._replace(max_iter=settings.max_iter and settings.max_iter - done)
+                solution = Training(device, problem._replace(start=solution.coef), rest, advance).solve()
+                solution = solution._replace(iterations=done + solution.iterations)
+            return solution
 
     def decide(self, machines: Machines, rows: np.ndarray, need: Need = Need.BOTH) -> Decisions:
         check_fits(self.core, machines.kernel, rows.shape[1])
-        values = np.empty((len(rows), len(machines.bias)))
         with open_device(self.backend, self.core) as device:
-            for column, (support, coef, bias) in enumerate(machines.each()):
-                machine = Machine(machines.kernel, machines.vectors[support], coef, float(bias))
-                values[:, column] = decide(device, machine, rows, self.precision) if len(support) else bias
+            if len(machines.vectors):
+                values = self._code(machines).decide(device, rows, need)
+            else:
+                values = np.tile(machines.bias, (len(rows), 1))
             cycles = device.cycles
         left = np.flatnonzero(np.isnan(values).any(axis=1))
         if len(left):
             values[left] = CpuSolver().decide(machines, rows[left]).values
         return Decisions(values, cycles, host_rows=len(left))
 
-
-def _first_gradient(problem: Problem) -> np.ndarray:
-    """-(K start + linear)."""
-    kernel, samples, rows, linear, _, _, start = problem
-    used = np.flatnonzero(start)
-    if len(used) == 0:
-        return -linear
-    if kernel.kind == "precomputed":
-        return -linear - (samples @ np.bincount(rows, start, len(samples)))[rows]
-    return -linear - Machine(kernel, samples[rows[used]], start[used], 0.0).on_host(samples[rows])
+    def _code(self, machines: Machines) -> CodedModel:
+        """The same object for as long as the machines are, which is how a core knows that it holds them."""
+        version = self.core, machines.coef.tobytes(), machines.bias.tobytes()
+        if machines not in _coded or _coded[machines][0] != version:
+            with np.errstate(all="ignore"):
+                _coded[machines] = version, CodedModel(self.core, machines)
+        return _coded[machines][1]
