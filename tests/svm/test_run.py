@@ -196,7 +196,9 @@ def test_tuning_by_balanced_accuracy_finds_the_rare_class():
     rows, y = rare_positives(6000)
     tuned = pynq_kaf.tune(rows[:1200], y[:1200], algorithm="svc", scoring="balanced_accuracy", trials=5)
     unseen = metrics.balanced_accuracy_score(y[1200:], tuned.predict(rows[1200:]))
-    usual = metrics.balanced_accuracy_score(y[1200:], svm.SVC().fit(rows[:1200], y[:1200]).predict(rows[1200:]))
+    usual = metrics.balanced_accuracy_score(
+        y[1200:], svm.SVC().fit(rows[:1200], y[:1200]).predict(rows[1200:])
+    )
     assert unseen > usual + 0.1 and 1 - tuned.search_.score == pytest.approx(unseen, abs=0.1)
 
 

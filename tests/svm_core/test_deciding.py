@@ -97,3 +97,10 @@ def test_among_classes_only_what_decides_the_winner_must_be_sure(at_origin, host
     found = EMULATOR.decide(machines, row, Need.SIGN)
     assert found.host_rows == host_rows
     assert vote(found.values, 3).argmax() == vote(CpuSolver().decide(machines, row).values, 3).argmax()
+
+
+@pytest.mark.parametrize("kind", ["poly", "rbf"])
+def test_a_gamma_of_zero_gives_a_constant(kind):
+    machines = Machines(Kernel(kind, 0.0, 1.0, 3), np.eye(2), np.array([[2.0, 3.0]]), np.ones(1))
+    found = EMULATOR.decide(machines, np.eye(2), Need.SIGN)
+    assert (found.values, found.host_rows) == (pytest.approx(6), 0)

@@ -41,7 +41,7 @@ class Doubt:
             length, power = np.linalg.norm(rows, axis=1), max(degree - 1, 0)
             row_slope = degree * np.sqrt(gamma * (gamma * length**2 + abs(constant)) ** power)
             vector_slope = degree * gamma * length * (gamma * length * self._longest + abs(constant)) ** power
-        rounding = 1 / (encoding.scale * math.sqrt(12))
+        rounding = 1 / (encoding.scale * math.sqrt(12)) if gamma else 0.0
         of_vectors = np.outer(rounding * vector_slope + KERNEL_DEVIATION * encoding.unit, self._noise)
         return DEVIATIONS * (of_vectors + np.outer(rounding * row_slope, self._norm))
 
