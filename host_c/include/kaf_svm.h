@@ -49,6 +49,7 @@ typedef struct {
     const double *vectors, *coef, *bias;
     size_t size, features, machines, classes;
     const int64_t *counts;
+    int float32; /* computes the kernel's values in that, at twice the speed. It needs `coef` */
 } kaf_svm_machines;
 
 /* A model copies the vectors, and borrows the other arrays. It is NULL if memory runs out. */

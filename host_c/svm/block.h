@@ -32,6 +32,13 @@ typedef struct {
     int32_t *owner;
     size_t cache_bytes, slots, next_slot, stride;
 
+    /* The matrix is symmetric. If its values are dear, a new row copies those that the cached rows have, and the
+       panels hold only the other variables. */
+    bool mirrors;
+    int32_t *pending;
+    size_t pending_count;
+    double *unsorted;
+
     size_t capacity, cache_length;
 
     double smo_cycles, smo_gain; /* since the last Newton steps: SMO's work, and the fall of the objective */

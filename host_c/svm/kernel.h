@@ -8,7 +8,7 @@
 enum { PANEL = 32 };
 
 /* A kernel and the origin that suits some samples. A packed sample is features + 1 numbers: its offset from
-   the centre, and a term with which its products start. A panel is PANEL packed samples, transposed. */
+   the centre, and a term with which its products start. A panel is PANEL packed samples, interleaved. */
 typedef struct {
     kaf_svm_kernel kernel;
     size_t features;
@@ -42,19 +42,27 @@ typedef const struct {
     /* Sets the centre, which has room for the features, and by_difference. Gives each sample's K(x, x) too,
        unless `diagonal` is NULL. */
     void (*survey)(svm_space *space, svm_samples samples, double *diagonal);
-    void (*pack_vectors)(const svm_space *space, svm_samples samples, double *vectors);
-    void (*pack_panels)(const svm_space *space, svm_samples samples, double *panels);
-    /* values[v * stride + s] = K(vector v, sample s). It may write on to the end of the last panel. */
-    void (*values)(const svm_space *space, const double *panels, size_t samples, const double *vectors,
-                   size_t count, double *values, size_t stride);
-    /* sums[s] += coef[v] * values[v * PANEL + s], for each v in order */
-    void (*accumulate)(const double *values, size_t samples, const double *coef, size_t count, double *sums);
     /* weights = sum of coef[s] * (sample s - centre) */
     void (*combine)(const svm_space *space, svm_samples samples, const double *coef, double *weights);
     /* products[s] = weights . (sample s - centre) */
     void (*project)(const svm_space *space, svm_samples samples, const double *weights, double *products);
-} svm_kernel_code;
-ISA_DECLARE(svm_kernel_code, svm_kernels);
+} svm_space_code;
+ISA_DECLARE(svm_space_code, svm_spaces);
+
+/* Vectors, panels and values hold numbers of `bytes` each. */
+typedef const struct {
+    size_t bytes;
+    void (*pack_vectors)(const svm_space *space, svm_samples samples, void *vectors);
+    void (*pack_panels)(const svm_space *space, svm_samples samples, void *panels);
+    void (*pack_column)(const svm_space *space, const double *sample, void *panels, size_t column);
+    /* values[v * stride + s] = K(vector v, sample s). It may write on to the end of the last panel. */
+    void (*values)(const svm_space *space, const void *panels, size_t samples, const void *vectors, size_t count,
+                   void *values, size_t stride);
+    /* sums[s] += the sum of coef[v] * values[v * PANEL + s] */
+    void (*accumulate)(const void *values, size_t samples, const double *coef, size_t count, double *sums);
+} svm_product_code;
+ISA_DECLARE(svm_product_code, svm_float32);
+ISA_DECLARE(svm_product_code, svm_float64);
 
 /* sums[s] = sum of coef[v] * K(source v, target s), for any kind of kernel. */
 void svm_expand(svm_team *team, const svm_space *space, svm_samples sources, const double *coef,

@@ -12,6 +12,7 @@ enum {
     LEAST_BLOCK = 32, /* variables in a working set, however small the cache */
     LINEAR_BLOCK = 256,
     KERNEL_BLOCK = 384,
+    BLOCK_PER_FEATURE = 4,   /* if that is more: dear kernel values call for fewer rounds */
     REVISITS_TO_GROW = 4,    /* for each free variable, before the working set doubles */
     VISITS_TO_GROW = 24,     /* and for each variable of any kind */
     ROWS_PER_FEATURE = 20,   /* up to which kernel values are dear enough to cache for the whole problem */
@@ -61,6 +62,11 @@ static void propagate(svm_trainer *t, svm_set moved, const double *before, svm_s
     }
 }
 
+/* The most variables whose kernel matrix fits in the cache. */
+static size_t largest_block(const kaf_svm_settings *settings) {
+    return MAX(LEAST_BLOCK, sqrt(svm_row_cache_bytes(settings->cache_bytes) / sizeof(double)));
+}
+
 static void solve_block(svm_trainer *t, svm_set set, svm_extremes e, double tol, bool eager) {
     svm_block *block = &t->block;
     if (!svm_block_resize(block, set.size)) return;
@@ -76,7 +82,8 @@ static void solve_block(svm_trainer *t, svm_set set, svm_extremes e, double tol,
     }
     svm_block_prepare(block, eager);
     if (svm_team_stopped(t->team, 0)) return;
-    int64_t cap = MIN(t->settings->max_iter - t->iterations, 1000 + 100 * (int64_t)set.size);
+    int64_t sweeps = set.size > largest_block(t->settings) ? 2 : 100;
+    int64_t cap = MIN(t->settings->max_iter - t->iterations, 1000 + sweeps * (int64_t)set.size);
     /* Aiming a little lower keeps rounding from leaving the gap just above tol. */
     int64_t done = ISA_PICK(svm_smo)(block, 0.999 * tol, cap, t->settings->second_order);
     if (!done) t->status = KAF_SVM_STALLED;
@@ -97,11 +104,6 @@ static bool halted(svm_trainer *t) {
     return t->status != KAF_SVM_CONVERGED || svm_team_stopped(t->team, 0);
 }
 
-/* The most variables whose kernel matrix fits in the cache. */
-static size_t largest_block(const kaf_svm_settings *settings) {
-    return MAX(LEAST_BLOCK, sqrt(svm_row_cache_bytes(settings->cache_bytes) / sizeof(double)));
-}
-
 /* Grows the working set if its rounds keep returning to the same variables. Says whether all of `set` fits. */
 static bool holds_whole(svm_trainer *t, svm_set set, svm_extremes e) {
     bool too_many_free = t->revisits > REVISITS_TO_GROW * MAX(e.free, t->block_size) && 2 * e.free > t->block_size;
@@ -109,7 +111,9 @@ static bool holds_whole(svm_trainer *t, svm_set set, svm_extremes e) {
     size_t largest = largest_block(t->settings);
     t->block_size = MIN(t->block_size, largest);
     size_t worth_caching = t->space.kernel.kind == KAF_SVM_LINEAR ? 0 : ROWS_PER_FEATURE * t->space.features;
-    return set.size <= MIN(MAX(t->block_size + KERNEL_BLOCK, worth_caching), largest);
+    /* The first steps use each row about once, so they can do without a few, which later ones would keep missing. */
+    size_t cacheable = t->iterations ? largest : largest + largest / 4;
+    return set.size <= MIN(t->block_size + KERNEL_BLOCK, largest) || set.size <= MIN(worth_caching, cacheable);
 }
 
 /* On entry and on return, the descents of `set` are up to date. */
@@ -156,7 +160,7 @@ static double coef_total(const svm_trainer *t) {
 static void recompute_descents(svm_trainer *t, svm_set all) {
     /* Moving a linear kernel's origin to the centre takes total * centre.x from each gradient. */
     double total = t->space.kernel.kind == KAF_SVM_LINEAR ? coef_total(t) : 0;
-    if (total) ISA_PICK(svm_kernels)->project(&t->space, all_samples(t), t->space.centre, t->sums);
+    if (total) ISA_PICK(svm_spaces)->project(&t->space, all_samples(t), t->space.centre, t->sums);
     t->travel = 0;
     for (size_t s = 0; s < t->size; s++) {
         t->descent[s] = -t->problem.linear[s] - (total ? total * t->sums[s] : 0);
@@ -174,15 +178,16 @@ static double find_bias(svm_trainer *t, svm_extremes e) {
     if (t->space.kernel.kind != KAF_SVM_LINEAR) return bias;
 
     double *weights = t->space.centre + t->space.features; /* undo the move of the origin */
-    ISA_PICK(svm_kernels)->combine(&t->space, all_samples(t), t->problem.coef, weights);
+    ISA_PICK(svm_spaces)->combine(&t->space, all_samples(t), t->problem.coef, weights);
     double total = coef_total(t);
-    for (size_t k = 0; k < t->space.features; k++) bias -= (weights[k] + total * t->space.centre[k]) * t->space.centre[k];
+    for (size_t k = 0; k < t->space.features; k++)
+        bias -= (weights[k] + total * t->space.centre[k]) * t->space.centre[k];
     return bias;
 }
 
 static kaf_svm_solution train(svm_trainer *t, svm_set all) {
     double tol = t->settings->tol;
-    ISA_PICK(svm_kernels)->survey(&t->space, all_samples(t), t->diagonal);
+    ISA_PICK(svm_spaces)->survey(&t->space, all_samples(t), t->diagonal);
     for (size_t s = 0; s < t->size; s++) {
         all.members[s] = s;
         t->reach = MAX(t->reach, fabs(t->diagonal[s]));
@@ -220,9 +225,10 @@ static void train_part(void *context, size_t part) {
     double *memory = svm_team_alloc(job->team, 7 * size + 2 * p.features, sizeof *memory);
     if (!memory) return;
     svm_set all = {(uint32_t *)(memory + 6 * size), size};
+    size_t kernel_block = MAX(KERNEL_BLOCK, BLOCK_PER_FEATURE * p.features);
     svm_trainer t = {p, job->settings, job->team, {p.kernel, p.features, .centre = memory + 7 * size},
                      .block = {job->team, &t.space, {.matrix = p.samples}, .cache_bytes = job->cache_bytes},
-                     .size = size, .block_size = p.kernel.kind == KAF_SVM_LINEAR ? LINEAR_BLOCK : KERNEL_BLOCK,
+                     .size = size, .block_size = p.kernel.kind == KAF_SVM_LINEAR ? LINEAR_BLOCK : kernel_block,
                      .descent = memory, .diagonal = memory + size,
                      .change = memory + 2 * size, .sums = memory + 3 * size,
                      .source_rows = (int64_t *)(memory + 4 * size), .target_rows = (int64_t *)(memory + 5 * size),

@@ -19,11 +19,17 @@ static void solve(kaf_svm_kernel kernel, const double *samples, int rows, int fe
     kaf_svm_solution solution;
     CHECK(kaf_svm_train(&problem, (int64_t[]){0, rows}, 1, &settings, &solution) == KAF_SVM_OK);
     CHECK(solution.status == KAF_SVM_CONVERGED);
-    kaf_svm_model *model = kaf_svm_model_new(&(kaf_svm_machines){
-        .kernel = kernel, .vectors = samples, .coef = coef, .bias = &solution.bias, .size = rows,
-        .features = features, .machines = 1});
+    kaf_svm_machines machines = {.kernel = kernel, .vectors = samples, .coef = coef, .bias = &solution.bias,
+                                 .size = rows, .features = features, .machines = 1};
+    kaf_svm_model *model = kaf_svm_model_new(&machines);
     CHECK(kaf_svm_decide(model, samples, rows, threads, values) == KAF_SVM_OK);
     kaf_svm_model_free(model);
+    if (kernel.kind == KAF_SVM_LINEAR) return;
+    double rough[MOST_ROWS];
+    machines.float32 = 1;
+    CHECK(kaf_svm_decide(model = kaf_svm_model_new(&machines), samples, rows, threads, rough) == KAF_SVM_OK);
+    kaf_svm_model_free(model);
+    for (int s = 0; s < rows; s++) CHECK_NEAR(rough[s], values[s], 1e-4);
 }
 
 static void test_exact_solutions(void) {

@@ -17,7 +17,7 @@ if [ "$1" = armhf ]; then
     expect filter/float32 'v(mul|ml[as])\.f32\s+q' 'v(mul|ml[as])\.f32\s+s'
     expect filter/integer 'v(mul|mla|mull|mlal)\.[fis]32\s+q' 'v(mul|ml[as])\.f32\s+s|\ssm(ull|lal)\s'
 else
-    for object in filter/float32 filter/float64 svm/kernel; do
+    for object in filter/float32 filter/float64 svm/float32 svm/float64; do
         expect $object 'f(mul|ml[as])\s+v[0-9]+\.(4s|2d)' 'f(mul|madd|msub)\s+[sd][0-9]'
     done
     expect filter/integer '(mul|mla|mull2?|mlal2?)\s+v[0-9]+\.(4s|2d)' 'f(mul|madd)\s+s[0-9]'

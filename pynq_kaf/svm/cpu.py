@@ -15,11 +15,15 @@ STATUSES: tuple[Status, ...] = ("converged", "cap", "stalled", "overflow")
 LEAST_CAP = 10_000_000  # iterations, or CAP_PER_VARIABLE times the variables if that is more
 CAP_PER_VARIABLE = 1000
 MAX_THREADS = 1024
+FLOAT32_ERROR = 1e-5  # at most, as a share of the spread of a machine's values at the probed vectors
+PROBED_VECTORS = 32
 
 
 class CpuSolver(Solver):
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or _available_cores()
+    """With `float32`, decisions use kernel values of that type wherever a model is precise enough in it."""
+
+    def __init__(self, threads: int | None = None, float32: bool = False) -> None:
+        self.threads, self.float32 = threads or _available_cores(), float32
 
     def train(self, problem: Problem, settings: Settings, advance: Advance | None = None) -> Solution:
         return self.train_parts(problem, np.array([0, len(problem.rows)], np.int64), settings, advance)[0]
@@ -70,13 +74,32 @@ class CpuSolver(Solver):
         ]
 
     def decide(self, machines: Machines, rows: np.ndarray, need: Need = Need.BOTH) -> Decisions:
-        if machines.prepared is None:
-            machines.prepared = _prepare(machines)
         rows = np.ascontiguousarray(rows, np.float64)
-        values = np.empty((len(rows), len(machines.bias)))
-        model = machines.prepared[0]
-        _check_memory(lib.kaf_svm_decide(model, _doubles(rows), len(rows), self.threads, _doubles(values)))
-        return Decisions(values)
+        if self.float32 and self._suits_float32(machines):
+            values = self._values(machines, rows, float32=True)
+            if np.isfinite(values).all():
+                return Decisions(values)
+        return Decisions(self._values(machines, rows, float32=False))
+
+    def _suits_float32(self, machines: Machines) -> bool:
+        if machines.kernel.kind == "linear" or not len(machines.vectors):
+            return False
+        if "suits float32" not in machines.prepared:
+            vectors, offsets = machines.vectors, machines.vectors - machines.vectors.mean(axis=0)
+            usual = vectors[:: -(-len(vectors) // PROBED_VECTORS)]
+            farthest = vectors[np.einsum("ij,ij->i", offsets, offsets).argsort()[-PROBED_VECTORS // 4 :]]
+            probes = np.ascontiguousarray(np.vstack([usual, farthest]))
+            rough, exact = (self._values(machines, probes, float32) for float32 in (True, False))
+            allowed = FLOAT32_ERROR * np.ptp(exact[: len(usual)], axis=0)
+            machines.prepared["suits float32"] = (np.abs(rough - exact) <= allowed).all()
+        return machines.prepared["suits float32"]
+
+    def _values(self, machines: Machines, rows: np.ndarray, float32: bool) -> np.ndarray:
+        if float32 not in machines.prepared:
+            machines.prepared[float32] = _prepare(machines, float32)
+        model, values = machines.prepared[float32], np.empty((len(rows), len(machines.bias)))
+        _check_memory(lib.kaf_svm_decide(model[0], _doubles(rows), len(rows), self.threads, _doubles(values)))
+        return values
 
 
 def check_threads(threads: Any) -> int | None:
@@ -96,7 +119,7 @@ def vote(values: np.ndarray, classes: int) -> np.ndarray:
     return scores
 
 
-def _prepare(machines: Machines) -> tuple[Any, Any]:
+def _prepare(machines: Machines, float32: bool) -> tuple[Any, Any]:
     """The C model, and the arrays that it borrows."""
     coef: np.ndarray | None = machines.coef
     vectors, counts = machines.vectors, machines.counts
@@ -106,7 +129,7 @@ def _prepare(machines: Machines) -> tuple[Any, Any]:
         ffi.NULL if a is None else _doubles(np.ascontiguousarray(a)) for a in (vectors, coef, machines.bias)
     ]
     groups = (0, ffi.NULL) if counts is None else (len(counts), _indices(counts.astype(np.int64)))
-    fields = (_kernel(machines.kernel), *arrays, *vectors.shape, len(machines.bias), *groups)
+    fields = (_kernel(machines.kernel), *arrays, *vectors.shape, len(machines.bias), *groups, float32)
     model = lib.kaf_svm_model_new(ffi.new("kaf_svm_machines *", fields))
     _check_memory(model == ffi.NULL)
     return ffi.gc(model, lib.kaf_svm_model_free), (arrays[1:], groups)

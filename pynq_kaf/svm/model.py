@@ -186,7 +186,9 @@ class SupportVectorMachine(Estimator):
         """`reduce` of the decision values, a chunk of rows at a time."""
         machines, table = self._require_fit(), self._as_table(X)
         backend = choose(self.backend, SvmCore, self.core)
-        solver = make_solver(backend, self.core, check_threads(self.threads))
+        solver = make_solver(
+            backend, self.core, check_threads(self.threads), table.numbers.dtype == np.float32
+        )
         count, precomputed = table.numbers.shape[0], machines.kernel.kind == "precomputed"
         width = max(self.n_features_in_, machines.vectors.shape[1])
         terms = len(machines.bias) if machines.kernel.kind == "linear" else machines.coef.shape[1]

@@ -5,7 +5,7 @@ Arrays of numbers are finite, C-contiguous float64 in the user's units, and indi
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag
 from itertools import combinations, pairwise
 from typing import Any, Literal, NamedTuple
@@ -79,10 +79,10 @@ class Machines:
     coef: np.ndarray
     bias: np.ndarray
     counts: np.ndarray | None = None
-    prepared: Any = None  # the CPU solver's own form of all this, made on first use
+    prepared: dict[Any, Any] = field(default_factory=dict)  # the CPU solver's forms of it, made on first use
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "prepared": None}
+        return {**vars(self), "prepared": {}}
 
     def each(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
         """For each machine in order: its vectors' indices, their nonzero coefficients, and its bias."""
@@ -150,12 +150,12 @@ class Solver(ABC):
         return [self.train(problem.part(slice(a, b)), settings, advance) for a, b in pairwise(edges)]
 
 
-def make_solver(backend: str, core: Any, threads: int | None = None) -> Solver:
+def make_solver(backend: str, core: Any, threads: int | None = None, float32: bool = False) -> Solver:
     """The solver for a back end that `backends.choose` returned."""
     if backend == "cpu":
         from .cpu import CpuSolver
 
-        return CpuSolver(threads)
+        return CpuSolver(threads, float32)
     from ..cores.boards import resolve_core
     from ..cores.svm import SvmCore
     from .core import CoreSolver

@@ -87,13 +87,42 @@ def test_large_problems_do_not_depend_on_the_threads(kind, features):
     assert one[1:] == three[1:]
 
 
-@pytest.mark.parametrize("cache_size", [0.3, 200])
-def test_many_classes_do_not_depend_on_the_threads(cache_size):
+@pytest.mark.parametrize("cache_size", [0.3, 1, 200])
+@pytest.mark.parametrize("features", [30, 130])
+def test_many_classes_do_not_depend_on_the_threads(cache_size, features):
     rng = np.random.default_rng(1)
-    X, y = rng.normal(size=(900, 30)), rng.integers(8, size=900)
+    X, y = rng.normal(size=(900, features)), rng.integers(8, size=900)
     one, other = (SVC(threads=threads, cache_size=cache_size).fit(X, y) for threads in (1, 4))
     assert_array_equal(one.dual_coef_, other.dual_coef_)
     assert_array_equal(one.decision_function(X), other.decision_function(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("share", [0.05, 0.7, 2])
+def test_wide_rows_are_solved_however_much_of_the_matrix_is_cached(kind, share):
+    problem = classification(kind, 300, 650)
+    assert_optimal(problem, CpuSolver().train(problem, Settings(cache_bytes=int(share * 16 * 300**2))))
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize(("classes", "features"), [(2, 3), (4, 700)])
+def test_float32_rows_are_decided_in_float32(kind, classes, features):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, features)).astype(np.float32), np.arange(300) % classes
+    X[:300, 0] += y
+    model = SVC(kernel=kind, decision_function_shape="ovo").fit(X[:300], y)
+    exact = model.decision_function(X.astype(float))
+    assert 0 < np.abs(model.decision_function(X) - exact).max() < 3e-5 * np.ptp(exact)
+
+
+def test_float64_decides_where_float32_would_be_wrong():
+    X = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    y = np.arange(200) % 2
+    for model, rows in [
+        (SVC(C=1e7).fit(X, y), X),
+        (SVC(kernel="poly").fit(X, X[:, 0] > 0), np.float32(1e20) * X),
+    ]:
+        assert_array_equal(model.decision_function(rows), model.decision_function(rows.astype(float)))
 
 
 def test_badly_scaled_features_take_few_iterations():
@@ -145,7 +174,7 @@ def test_decisions_of_any_shape(kind, vectors, rows, features, degree):
 
 @pytest.mark.parametrize("isa", ["sse2", "avx2"])
 def test_the_other_instruction_sets(isa):
-    chosen = "any_small_problem or decisions_of_any_shape or badly_scaled or far_apart"
+    chosen = "any_small_problem or decisions_of_any_shape or badly_scaled or far_apart or wide or float32"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
     done = subprocess.run(
         command, env={**os.environ, "PYNQ_KAF_ISA": isa}, capture_output=True, text=True, timeout=300
