@@ -6,7 +6,7 @@ import numpy as np
 
 from ..checks import one_for_each, require_targets
 from .solver import Kernel
-from .tables import as_number, spell
+from .tables import match
 
 MAX_CLASSES = 2000
 CHUNK_VALUES = 1 << 17  # in the temporary arrays of a pass over the data
@@ -55,25 +55,11 @@ def unlabelled(y: np.ndarray) -> np.ndarray:
 
 
 def class_codes(labels: np.ndarray, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
-    """`classes` with any new labels added, and each label's index there.
-
-    Two files may spell a class differently: "1" is 1.0, and "Yes." is "yes" unless both are classes.
-    """
-    classes, items = list(classes), labels.tolist()
-    codes = {label: code for code, label in enumerate(classes)}
-    alike = {key: code for code, label in enumerate(classes) for key in _spellings(label)}
-    for label in dict.fromkeys(items):
-        if label not in codes:
-            codes[label] = next((alike[key] for key in _spellings(label) if key in alike), len(classes))
-            classes += [label] * (codes[label] == len(classes))
+    """`classes` with any new labels added, and each label's index there."""
+    classes, codes = match(labels.tolist(), classes)
     if len(classes) > 2 * MAX_CLASSES:
         raise ValueError(f"the labels have {len(classes):,} different values; check that they are classes")
-    return classes, np.array([codes[label] for label in items], np.intp)
-
-
-def _spellings(label: Any) -> list[Any]:
-    number = as_number(label)
-    return [spell(label).casefold().rstrip("."), *([] if number is None else [number])]
+    return classes, codes
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

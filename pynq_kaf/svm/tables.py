@@ -71,7 +71,7 @@ def _read_column(table: Table, column: int, cells: list[Any], text: Collection[i
     from ..files.cells import MISSING, MISSING_LABELS
 
     spellings = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
-    numbers = {cell: np.nan if cell.strip().lower() in MISSING else as_number(cell) for cell in spellings}
+    numbers = {cell: np.nan if cell.strip().lower() in MISSING else _as_number(cell) for cell in spellings}
     words = [cell for cell, number in numbers.items() if number is None]
     if text is None or column not in text:
         if not words:
@@ -87,7 +87,7 @@ def _read_column(table: Table, column: int, cells: list[Any], text: Collection[i
     return [places.get(word, np.nan) for word in spelled]
 
 
-def as_number(cell: Any) -> float | None:
+def _as_number(cell: Any) -> float | None:
     with suppress(ValueError, TypeError):
         return float(cell)
     return None
@@ -96,6 +96,25 @@ def as_number(cell: Any) -> float | None:
 def spell(cell: Any) -> str:
     """A label or a category as text, in which 2.0 is 2."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+
+
+def match(items: list[Any], known: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """`known` labels or categories with any new ones added, and each item's index there.
+
+    Two files may spell one differently: "1" is 1.0, and "Yes." is "yes" unless both are known.
+    """
+    known, codes = list(known), {item: code for code, item in enumerate(known)}
+    if new := [item for item in dict.fromkeys(items) if item not in codes]:
+        alike = {key: code for code, item in enumerate(known) for key in _spellings(item)}
+        for item in new:
+            codes[item] = next((alike[key] for key in _spellings(item) if key in alike), len(known))
+            known += [item] * (codes[item] == len(known))
+    return known, np.array([codes[item] for item in items], np.intp)
+
+
+def _spellings(item: Any) -> list[Any]:
+    number = _as_number(item)
+    return [" ".join(spell(item).casefold().split()).rstrip("."), *([] if number is None else [number])]
 
 
 def find_categories(table: Table) -> Categories:
@@ -137,8 +156,7 @@ def encode(table: Table, categories: Categories) -> np.ndarray:
     edges = coded_edges(numbers.shape[1], categories)
     coded = np.repeat(numbers, np.diff(edges), axis=1)
     for column, known in categories.items():
-        codes = {word: code for code, word in enumerate(known)}
-        chosen = np.array([*(codes.get(word, -1) for word in table.words[column]), -1])
+        chosen = np.append(match(table.words[column], known)[1], -1)
         places, block = numbers[:, column], coded[:, edges[column] : edges[column + 1]]
         block[:] = chosen[np.nan_to_num(places, nan=-1).astype(np.intp), None] == np.arange(len(known))
         block[np.isnan(places)] = np.nan
@@ -147,7 +165,7 @@ def encode(table: Table, categories: Categories) -> np.ndarray:
 
 def tell_of_unseen(table: Table, categories: Categories) -> None:
     for column, known in categories.items():
-        if known and (unseen := sorted(set(table.words_in(column)[0]) - set(known))):
+        if known and (unseen := match(table.words_in(column)[0], known)[0][len(known) :]):
             listed = ", ".join(f"{word!r:.40}" for word in unseen[:5]) + " and more" * (len(unseen) > 5)
             table.tell(
                 f"{table.title(column)} has {listed}, which the training rows lacked; "

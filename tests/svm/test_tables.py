@@ -113,10 +113,10 @@ def test_what_a_new_file_lacks_or_adds_is_named(folder):
         model.predict(NEW.assign(age="old"))
 
 
-def test_labels_may_be_spelled_otherwise_be_absent_or_be_new(folder):
+def test_words_may_be_spelled_otherwise_and_labels_be_absent_or_new(folder):
     labels = NEW.pay.str.upper() + "."
     labels[:10], labels[10:13] = None, "middling"
-    NEW.assign(pay=labels).to_csv("new.csv", index=False)
+    NEW.assign(pay=labels, job=NEW.job.str.title()).to_csv("new.csv", index=False)
     result = pynq_kaf.run("train.csv", test="new.csv", algorithm="svc", label="pay")
     assert result.classes.tolist() == ["high", "low", "middling"] and len(result.predictions) == 200
     assert result.accuracy == np.sum((NEW.pay == EXPECTED)[13:]) / 190
