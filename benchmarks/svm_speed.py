@@ -1,31 +1,35 @@
 """SVC, SVR and solve_qp on "cpu" beside their peers: `python -m benchmarks.svm_speed [--quick] [PART ...]`.
 
-Both sides get the same data, parameters and tolerance, and must agree. A figure is the best wall-clock time
-of as many runs as fit in a budget. Our fits include the float64 check. scikit-learn uses one thread.
+Both sides get the same data, parameters and tolerance, and must agree. Each has one thread, and a figure is
+the best CPU time of their alternating turns. The part "intel" needs `pip install scikit-learn-intelex`.
 """
 
 import argparse
 import resource
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 from sklearn import datasets, svm
 
 import pynq_kaf
 
-from .timing import best_time
+from .timing import best_cpu_times, best_time
 
 KERNELS = ("linear", "poly", "rbf")
 SHAPES = [(500, 4), (500, 100), (2000, 30), (5000, 10), (5000, 100), (20_000, 4), (20_000, 100)]
 QUICK_SHAPES = [(500, 4), (500, 100), (2000, 30)]
+WIDE_SHAPES = [(500, 1000), (2000, 300), (2000, 1000), (5000, 784), (10_000, 300)]
 TEST_ROWS = 2000
+TURN_SECONDS = 2  # of further turns in a comparison. One whose first takes twice this has no more
 
 
 class Case(NamedTuple):
@@ -80,33 +84,72 @@ def other_cases(quick: bool) -> Iterator[Case]:
     yield Case("WDBC unscaled, linear", "SVC", {"kernel": "linear"}, X[::2], y[::2], X[1::2])
 
 
-def compare(case: Case) -> list[float]:
-    """Prints one line, and returns the speed-ups: fit on one thread and two, then predict."""
-    peer = getattr(svm, case.estimator)(**case.options)
-    ours = [getattr(pynq_kaf, case.estimator)(**case.options, backend="cpu", threads=n) for n in (1, 2)]
-    fits = [
-        best_time(partial(model.fit, case.X, case.y), 1 if model is peer else 3) for model in (peer, *ours)
-    ]
-    predicts = [best_time(partial(model.predict, case.test), 2) for model in (peer, *ours)]
-    expected, found = peer.predict(case.test), ours[0].predict(case.test)
+def race(theirs: Callable[[], object], ours: Callable[[], object]) -> tuple[float, float]:
+    """Each side's best CPU seconds."""
+    started = time.process_time()
+    best = best_cpu_times([theirs, ours], 1)
+    turn = time.process_time() - started
+    if turn < 2 * TURN_SECONDS:
+        again = best_cpu_times([theirs, ours], int(np.clip(TURN_SECONDS / turn, 1, 7)))
+        best = list(map(min, best, again))
+    return best[0], best[1]
+
+
+def compare(case: Case, make_peer: Callable[..., Any]) -> list[float]:
+    """Prints one line, and returns the speed-ups of fit and of predict."""
+    peer = make_peer(case.estimator, **case.options)
+    ours = getattr(pynq_kaf, case.estimator)(**case.options, backend="cpu", threads=1)
+    fits = race(*(partial(model.fit, case.X, case.y) for model in (peer, ours)))
+    predicts = race(*(partial(model.predict, case.test) for model in (peer, ours)))
+    expected, found = peer.predict(case.test), ours.predict(case.test)
     # Voting ties are broken differently, and with many classes they are common.
     agreement = np.mean(np.abs(expected - found) < 0.02 if case.estimator == "SVR" else expected == found)
-    if agreement < (0.8 if len(ours[0].n_support_) > 2 else 0.98) or ours[0].fit_status_:
-        raise SystemExit(f"{case.name}: only {agreement:.1%} of the predictions agree with scikit-learn's")
-    line, ratios = f"{case.name:<34}", []
-    for theirs, one, two in (fits, predicts):
-        line += f"{1e3 * theirs:11.2f}{1e3 * one:9.3f}{theirs / one:8.1f}x{theirs / two:8.1f}x"
-        ratios += [theirs / one, theirs / two]
-    print(f"{line}{agreement:8.1%}", flush=True)
-    return ratios
+    if agreement < (0.8 if len(ours.n_support_) > 2 else 0.98) or ours.fit_status_:
+        raise SystemExit(f"{case.name}: only {agreement:.1%} of the predictions agree with the peer's")
+    cells = (f"{1e3 * theirs:11.2f}{1e3 * own:10.2f}{theirs / own:8.2f}x" for theirs, own in (fits, predicts))
+    print(f"{case.name:<34}{''.join(cells)}{agreement:8.1%}", flush=True)
+    return [fits[0] / fits[1], predicts[0] / predicts[1]]
 
 
-def table(cases: Iterator[Case]) -> None:
-    columns = f"{'sklearn ms':>11}{'ours ms':>9}{'1 thr':>9}{'2 thr':>9}"
-    print(f"\n{'':<34}{'fit':^38}{'predict':^38}\n{'':<34}{columns * 2}{'agree':>8}")
-    ratios = np.array([compare(case) for case in cases])
-    for name, row in (("geometric mean", np.exp(np.log(ratios).mean(axis=0))), ("least", ratios.min(axis=0))):
-        print(f"{name:<34}" + "".join(f"{'':20}{one:8.1f}x{two:8.1f}x" for one, two in row.reshape(2, 2)))
+def table(title: str, cases: Iterable[Case], make_peer: Callable[..., Any]) -> None:
+    columns = f"{'peer ms':>11}{'ours ms':>10}{'':>9}"
+    print(f"\n{title:<34}{'fit':^30}{'predict':^30}\n{'':<34}{columns * 2}{'agree':>8}")
+    ratios, kernels = np.empty((0, 2)), []
+    for case in cases:
+        ratios = np.vstack([ratios, compare(case, make_peer)])
+        kernels.append(case.options.get("kernel", "rbf"))
+    groups = {f"geometric mean, {kernel}": np.array(kernels) == kernel for kernel in dict.fromkeys(kernels)}
+    means = {name: stats.gmean(ratios[rows]) for name, rows in groups.items()}
+    for name, row in (means | {"geometric mean": stats.gmean(ratios), "least": ratios.min(axis=0)}).items():
+        print(f"{name:<34}" + "".join(f"{'':21}{ratio:8.2f}x" for ratio in row))
+
+
+def sklearn_peer(estimator: str, **options: Any) -> Any:
+    return getattr(svm, estimator)(**options)
+
+
+def intel_peer(estimator: str, **options: Any) -> Any:
+    return getattr(import_module("sklearnex.svm"), estimator)(**options, n_jobs=1)
+
+
+def grid(shapes: list[tuple[int, int]], dtype: str = "float64") -> Iterator[Case]:
+    """Each shape with each kernel, but for the large linear problems, on which a peer takes too long."""
+    for (rows, features), kernel in product(shapes, KERNELS):
+        if kernel != "linear" or rows * features < 1_000_000:
+            case = classification(rows, features, kernel=kernel)
+            yield case._replace(X=case.X.astype(dtype), test=case.test.astype(dtype))
+
+
+def intel_tables(quick: bool) -> None:
+    if not find_spec("sklearnex"):
+        print("\nscikit-learn-intelex is not installed, so it is left out")
+        return
+    for dtype in ("float64", "float32"):
+        table(
+            f"Intel's extension, {dtype}",
+            grid(QUICK_SHAPES if quick else SHAPES + WIDE_SHAPES, dtype),
+            intel_peer,
+        )
 
 
 def qp_peers(P: np.ndarray, q: np.ndarray, equality: bool) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
@@ -195,15 +238,14 @@ def memory_table(quick: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="any of: grid, other, qp, memory (default: all)")
+    parser.add_argument("parts", nargs="*", help="any of: grid, other, intel, qp, memory (default: all)")
     parser.add_argument("--quick", action="store_true", help="small problems only")
     args = parser.parse_args()
     shapes = QUICK_SHAPES if args.quick else SHAPES
     parts = {
-        "grid": lambda: table(
-            classification(*shape, kernel=kernel) for shape in shapes for kernel in KERNELS
-        ),
-        "other": lambda: table(other_cases(args.quick)),
+        "grid": lambda: table("scikit-learn", grid(shapes), sklearn_peer),
+        "other": lambda: table("scikit-learn", other_cases(args.quick), sklearn_peer),
+        "intel": lambda: intel_tables(args.quick),
         "qp": lambda: qp_table(args.quick),
         "memory": lambda: memory_table(args.quick),
     }
