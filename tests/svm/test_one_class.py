@@ -30,6 +30,7 @@ def test_decision_values_are_scikit_learns(kernel, backend, nu):
     assert_allclose(ours.score_samples(NEW), theirs.score_samples(NEW), atol=0.01 * expected.std())
     assert_array_equal(ours.predict(NEW), theirs.predict(NEW))
     assert ours.host_rows_ <= 1
+    assert ours.host_rows_ <= 2
     assert ours.dual_coef_.sum() == pytest.approx(nu * len(X))
     assert ours.solved_by_ == ("cpu" if backend == "cpu" else "core")
 
