@@ -19,11 +19,17 @@ static void solve(kaf_svm_kernel kernel, const double *samples, int rows, int fe
     kaf_svm_solution solution;
     CHECK(kaf_svm_train(&problem, (int64_t[]){0, rows}, 1, &settings, &solution) == KAF_SVM_OK);
     CHECK(solution.status == KAF_SVM_CONVERGED);
-    kaf_svm_model *model = kaf_svm_model_new(&(kaf_svm_machines){
-        .kernel = kernel, .vectors = samples, .coef = coef, .bias = &solution.bias, .size = rows,
-        .features = features, .machines = 1});
+    kaf_svm_machines machines = {.kernel = kernel, .vectors = samples, .coef = coef, .bias = &solution.bias,
+                                 .size = rows, .features = features, .machines = 1};
+    kaf_svm_model *model = kaf_svm_model_new(&machines);
     CHECK(kaf_svm_decide(model, samples, rows, threads, values) == KAF_SVM_OK);
     kaf_svm_model_free(model);
+    if (kernel.kind == KAF_SVM_LINEAR) return;
+    double rough[MOST_ROWS];
+    machines.float32 = 1;
+    CHECK(kaf_svm_decide(model = kaf_svm_model_new(&machines), samples, rows, threads, rough) == KAF_SVM_OK);
+    kaf_svm_model_free(model);
+    for (int s = 0; s < rows; s++) CHECK_NEAR(rough[s], values[s], 1e-4);
 }
 
 static void test_exact_solutions(void) {
@@ -44,7 +50,7 @@ static uint32_t test_core(bool gaussian, uint32_t hash) {
     int64_t diagonal[ROWS], position[ROWS], gradient[ROWS], width[ROWS], values[ROWS];
     double blocks[MOST_ROWS * FEATURES] = {0}, samples[ROWS * FEATURES], expected[ROWS];
     int32_t codes[ROWS * FEATURES];
-    uint8_t known[ROWS] = {0};
+    int64_t fetched[ROWS] = {0};
     int labels[ROWS];
     uint32_t seed = 3;
     for (int t = 0; t < 3; t++)
@@ -57,10 +63,10 @@ static uint32_t test_core(bool gaussian, uint32_t hash) {
         labels[s] = hypot(samples[s * FEATURES], samples[s * FEATURES + 1]) < 1500 ? 1 : -1;
         width[s] = one, position[s] = labels[s] > 0 ? 0 : one, gradient[s] = labels[s] * one;
     }
-    const kaf_core core = {
+    kaf_core core = {
         .rows = ROWS, .features = FEATURES, .gaussian = gaussian, .degree = 3, .shift = gaussian ? 23 : 24,
         .offset = INT64_C(1) << (KERNEL_FRACTION - 1), .tables = *tables, .samples = blocks, .matrix = matrix,
-        .diagonal = diagonal, .known = known, .position = position, .gradient = gradient, .width = width,
+        .diagonal = diagonal, .fetched = fetched, .position = position, .gradient = gradient, .width = width,
     };
     kaf_core_diagonal(&core);
     const kaf_core_report report = kaf_core_train(&core, one >> 16, 1000000, gaussian);
