@@ -185,10 +185,13 @@ class FilterParams:
             return replace(settings, offsets=tuple(np.nan_to_num(x[0], posinf=0, neginf=0).tolist()))
         return settings
 
+    def step(self, chosen: float, linear_scales: tuple[float, ...]) -> float:
+        """The user's eta, or else the chosen one. That of LMS is in the data's units."""
+        unit = linear_scales[0] ** -2 if self.variant == "lms" else 1.0
+        return chosen if self.eta is None else self.eta * unit
+
     def stepped(self, settings: FilterSettings, step: float) -> FilterSettings:
-        """With the user's eta, or else this step. That of LMS is in the data's units."""
-        unit = settings.linear_scales[0] ** -2 if settings.method == "lms" else 1.0
-        return replace(settings, eta=step if self.eta is None else self.eta * unit)
+        return replace(settings, eta=self.step(step, settings.linear_scales))
 
     def arithmetic(self, samples: np.dtype, settings: FilterSettings) -> np.dtype:
         """That of "cpu", for samples of this type."""

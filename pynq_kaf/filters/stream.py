@@ -11,8 +11,9 @@ import numpy as np
 
 from ..errors import DivergenceError, RangeError
 from ..progress import Progress
+from .auto.alarm import CHECK, first_alarm
 from .auto.choose import choose
-from .auto.review import CHECK, Watch, first_alarm, review
+from .auto.review import Watch, review
 from .auto.solve import Choice
 from .auto.window import BLOCK, MOST_HELD_OUT, Window, reach_of, window_rows
 from .engines.protocol import Engine, FilterSettings, RowFault, Rows, State
@@ -268,19 +269,22 @@ class Stream:
         end, unseen = self.next, self.params.horizon - 1  # the latest targets are not observed yet
         low = start = end - len(fresh)
         while learning and low < end:
-            high, alarm = min(end, self.watch.due), None
-            if (high - unseen) % CHECK < high - low:
-                errors = partial(self._errors, x, y, origin, fresh, start)
+            watch, alarm = self.watch, None
+            if ((high := min(end, watch.due)) - unseen) % CHECK < high - low:
+                probe = partial(self._probe, x, y, origin, fresh, start)
+                lows = max(low + 1, watch.deaf) - unseen, max(low + 1, watch.funded) - unseen
                 alarm = first_alarm(
-                    errors, self.predicted.start, max(low + 1, self.watch.deaf) - unseen, high - unseen
+                    probe, sum(self.settings.spreads), self.predicted.start, lows, high - unseen
                 )
-            if alarm is None and high != self.watch.due:
+            if alarm is None and high != watch.due:
                 break
-            self.next = low = high if alarm is None else alarm + unseen
+            self.next = low = high if alarm is None else alarm[0] + unseen
             running = Choice(self.settings, self.shift)
             window = partial(self.window, x, y, origin)
             predictions = partial(self.predicted.padded, fresh=fresh, origin=start)
-            self.watch, successor = review(self.watch, low, running, window, predictions, unseen)
+            self.watch, successor = review(
+                watch, low, bool(alarm and alarm[1]), running, window, predictions, unseen
+            )
             if successor is not None:
                 self.adopt(successor[0], x.dtype, successor[1])
                 fresh, end = fresh[: low - start], low
@@ -290,21 +294,19 @@ class Stream:
             self.watch = Watch.starting(end, end + self.warmup)._replace(credited=end)
             self.predicted = Tape(self.predicted.buffer[:0], end, end)
 
-    def _errors(
+    def _probe(
         self, x: np.ndarray, y: np.ndarray | None, origin: int, fresh: np.ndarray, start: int, *span: int
-    ) -> np.ndarray:
-        """The sizes of the errors in a span, and of the steps up to their targets. They are 0 at a gap."""
-        low, high, step = span
-        tape, values = (self.x, x) if y is None or self.y is None else (self.y, y)
-        predicted = self.predicted.span(low, high, fresh, start, step)
-        targets, before = (tape.span(low - back, high - back, values, origin, step) for back in (0, 1))
-        sizes = np.zeros((2, len(predicted)))
-        with np.errstate(invalid="ignore", over="ignore"):
-            for output in range(fresh.shape[1]):
-                for total, guess in zip(sizes, (predicted, before)):
-                    total += np.abs(np.subtract(targets[:, output], guess[:, output], dtype=FLOAT64))
-        sizes[~np.isfinite(sizes)] = 0
-        return sizes
+    ) -> list[np.ndarray]:
+        """Targets, their predictions, and naive ones: the last value observed, or halfway to the mean."""
+        (low, high, step), back = span, self.params.horizon
+        predicted = self.predicted.span(low, high, fresh, start, step).astype(fresh.dtype, copy=False)
+        if y is not None and self.y is not None:
+            targets = self.y.span(low, high, y, origin, step)
+            return [targets, predicted, np.array(self.settings.target_offsets or 0.0) / 2 + targets / 2]
+        targets, naive = (
+            self.x.span(low - it, high - it, x, origin, step)[:, : fresh.shape[1]] for it in (0, back)
+        )
+        return [targets, predicted, naive]
 
     def current(self) -> "Stream | None":
         """This stream. During the warm-up, a copy that ended it a few rows ago and has learned since."""

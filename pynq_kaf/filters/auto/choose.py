@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import RangeError
 from ..engines.protocol import FilterSettings
 from ..params import BIAS
 from .linear import nested_rows, strongest_offset
 from .solve import MOST_WEIGHTS, Choice, attempt, coherences, dictionary, solved
-from .window import Window, filled
+from .window import Window, alike, filled
 
 KERNEL_TAPS = (1, 2, 3, 4, 6, 8)
-WIDTHS = (0.125, 0.35, 1, 3, 8)  # gamma, times the mean squared distance between two rows
+WIDTH_STEP = 2.83  # a width is gamma times the mean squared distance between two rows, and starts at 1
+PROMISING = 0.99  # times the error of its linear taps alone, for a kernel to be worth tuning
 STEPS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6)  # a step is eta, in a filter that is normalised
+FEW_ROWS = 400  # on which fewer kernels are tried
 FEWEST_ENTRIES = 10  # for which the linear taps leave room beside a kernel
 TEXTBOOK_SHARE = 0.7  # of the dictionary that the window fills
 CLIP_SPREADS = 4
 PRICE_OF_NOT_FITTING = 1.2  # on "cpu", a filter that no core could run must be clearly better
-SPREAD_LIMITS = (1e-140, 1e140)
 Cells = tuple[tuple[int, int], ...]  # each is a sample's offset from the target, and its channel
 
 
@@ -37,43 +37,49 @@ class Recipe(NamedTuple):
 
 def choose(window: Window) -> Choice:
     """The best filter for the window, solved on all of its rows."""
-    params = window.params
+    params, modes, steps = window.params, _modes(window), _steps(window)
     peak = -params.horizon if window.forecast else strongest_offset(window)
-    modes = _modes(window)
-    steps = _steps(window)
-    probe = [] if window.frozen else steps[3:4] or steps[-1:]
+    probe = [] if window.frozen else steps[3:4] or steps[-1:]  # while screening, the one step that is tried
     tried: dict[Recipe, Choice] = {}
 
-    def best_of(recipes: Iterable[Recipe], count: int = 1) -> list[Recipe]:
+    def ranked(recipes: Iterable[Recipe]) -> list[Recipe]:
         recipes = list(dict.fromkeys(recipes))
-        for recipe in recipes:
-            if recipe not in tried:
-                tried[recipe] = _tried(recipe, window, probe, False)
-        return sorted((it for it in recipes if tried[it].score < math.inf), key=lambda it: tried[it].score)[
-            :count
-        ]
+        tried.update({it: _tried(it, window, probe, False) for it in recipes if it not in tried})
+        return sorted((it for it in recipes if tried[it].score < math.inf), key=lambda it: tried[it].score)
 
     linears = list(_linear_recipes(window, peak, modes))
     kernel_asked = params.kernel_taps or params.gamma or params.mu0 or not params.solved
-    finalists = best_of(linears, 2) if params.kernel_taps == () or not kernel_asked else []
+    finalists = ranked(linears)[:2] if params.kernel_taps == () or not kernel_asked else []
+    if finalists and all(tried[it].settings.eta < 0.01 for it in finalists) and _taps(finalists[0]):
+        probe = []  # the signal stands still
     if params.kernel_taps != () and (window.cut < window.stop or not finalists):
-        room = params.backend.core.entries - FEWEST_ENTRIES
-        roomy = [it for it in linears if _taps(it) * params.form.channels <= room or params.taps]
+        room = (params.backend.core.entries - FEWEST_ENTRIES) // params.form.channels
+        roomy = [it for it in linears if _taps(it) <= room or params.taps]
         # A kernel does some of the work of the taps, and competes with them for the slots.
-        short = [it for it in roomy if _taps(it) * params.form.channels <= 0.7 * room] or roomy
-        first = (best_of(short) or short or [Recipe(None)])[0]
+        short = [it for it in roomy if _taps(it) <= 0.7 * room] or roomy
+        first = ((ranked(short) if len(short) > 1 else []) or short or [Recipe(None)])[0]
         kernels = [
-            first._replace(mode=mode, cells=it) for mode in modes for it in _cells(window, peak, first, mode)
+            first._replace(mode=it, cells=cells) for it in modes for cells in _cells(window, peak, first, it)
         ]
-        widths = WIDTHS if "gamma" in params.tunable and params.gamma is None else [1.0]
-        leaders = best_of(kernels, 2) or best_of(it._replace(row=None) for it in kernels if not params.linear)
-        leaders = best_of((it._replace(width=width) for it in leaders for width in widths), 2)
-        rows = (
-            it._replace(row=row.row, row_differences=row.row_differences)
-            for it in leaders[:1]
-            for row in roomy
-        )
-        finalists += best_of([*leaders, *rows], 3 if window.frozen else 2)
+        leaders = ranked(kernels) or ranked(it._replace(row=None) for it in kernels if not params.linear)
+        bar = ranked([first]) if finalists and not window.frozen else []
+        if leaders and not (bar and tried[leaders[0]].raw > PROMISING * tried[first].raw):
+            leaders = leaders[: 1 + window.frozen]
+            for factor in (1 / WIDTH_STEP, WIDTH_STEP) * ("gamma" in params.tunable and params.gamma is None):
+                for recipe in leaders[: 1 + window.frozen]:  # change its width for as long as that pays
+                    for _ in range(2):
+                        leaders.append(other := recipe._replace(width=recipe.width * factor))
+                        if ranked([recipe, other])[0] != (recipe := other):
+                            break
+            leaders = ranked(leaders)
+            rows = (leaders[0]._replace(row=it.row, row_differences=it.row_differences) for it in roomy)
+            finalists += ranked([*leaders, *rows])[: 2 + window.frozen]
+    finalists = ranked(finalists)
+    finalists = [
+        it
+        for it in finalists
+        if tried[it].score < (3 if it.cells else 1.1) * tried[finalists[0]].score + 1e-30
+    ]
     finals = [_tried(recipe, window, steps, True) for recipe in finalists]
     for choice in sorted(finals, key=lambda it: it.score):
         if window.frozen:  # the step is for any learning that follows
@@ -135,7 +141,7 @@ def _taps(recipe: Recipe) -> int:
 def _linear_recipes(window: Window, peak: int, modes: list[str | None]) -> Iterator[Recipe]:
     """No taps at all; the rows that fit best, overall and beside a kernel; and short ones, which track."""
     params = window.params
-    if not params.linear:
+    if not params.linear and params.solved:
         yield Recipe(modes[0])
         if window.forecast and params.preprocess == "auto":
             yield Recipe("centred")
@@ -174,6 +180,8 @@ def _cells(window: Window, peak: int, linear: Recipe, mode: str | None) -> Itera
         starts = range(0, form.channels - width + 1, max(form.pair, width // 2, form.channels // 16))
         groups += [range(start, start + width) for start in ([0] if window.forecast else starts)]
     counts = [count for count in KERNEL_TAPS if count == 1 or count * form.channels <= features]
+    if form.channels == 1 and not window.frozen and window.forecast:
+        counts = counts[1::2] if window.rows < FEW_ROWS else [it for it in counts if it != 3]
     if params.taps:
         longest = params.taps - extra
         counts = [*(count for count in counts if count < longest and params.solved), longest]
@@ -203,7 +211,7 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
     chosen: dict[str, Any] = {"taps": taps, "kernel_differences": differences}
     if mode is not None:
         spreads = window.change if mode != "centred" else filled(window.target[1], window.target[0])
-        spreads = _alike(spreads, 1 + params.form.complex_y)
+        spreads = alike(spreads, 1 + params.form.complex_y)
         chosen |= {
             "offsets": _offsets(*window.levels),
             "difference_target": mode != "centred",
@@ -213,11 +221,11 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
             "bias": BIAS * params.solved,
         }
     # The kernel and the taps weigh the channels alike, so that a core can take them in one form.
-    spreads = _spreads(window, differences if recipe.cells else recipe.row_differences)
+    spreads = window.spreads[differences if recipe.cells else recipe.row_differences]
     evened = mode and (not recipe.cells or params.gamma is None or params.preprocess != "auto")
     factors = spreads[0] / spreads if evened else np.ones(channels)
     if recipe.row:
-        power = np.sum((factors * _spreads(window, recipe.row_differences)) ** 2) * (
+        power = np.sum((factors * window.spreads[recipe.row_differences]) ** 2) * (
             taps - recipe.row_differences
         )
         scales = factors / math.sqrt(power) if mode else factors
@@ -226,7 +234,7 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
             chosen["bias"] = BIAS * params.learner.has_kernel
     if recipe.cells:
         chosen["kernel_scales"], spreads = (
-            tuple(factors.tolist()) if np.ptp(factors) else (),
+            tuple(factors.tolist()) if (factors != 1).any() else (),
             spreads * factors,
         )
         seen = [channel for _, channel in recipe.cells]
@@ -245,29 +253,13 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
             "max_size": params.size_limit(linear_taps, chosen.get("bias", 0.0)),
             "replace": bool(params.solved and params.mu0),
         }
-    settings = params.stepped(params.settings(**chosen), step)
+    settings = params.settings(eta=params.step(step, chosen.get("linear_scales", ())), **chosen)
     if mode is None and recipe.cells and "mu0" in params.tunable and params.mu0 is None:
         count = math.ceil(TEXTBOOK_SHARE * (settings.max_size or 1))
         centres = dictionary(settings, shift, window, window.span(taps, shift), count)
         mu0 = coherences(centres, settings.gamma).max(initial=0) if len(centres) == count else 0.9
         settings = replace(settings, mu0=min(max(0.01, round(float(mu0), 3)), 0.999))
     return settings, shift
-
-
-def _spreads(window: Window, differences: bool) -> np.ndarray:
-    spreads = filled(window.differences if differences else window.levels[1], window.levels[0])
-    for spread in spreads.min(), spreads.max():
-        if not SPREAD_LIMITS[0] < spread < SPREAD_LIMITS[1]:
-            raise RangeError(
-                f"the data vary by about {spread:.1g}, too far from 1 to square in float64; scale them"
-            )
-    return _alike(spreads, window.params.form.pair)
-
-
-def _alike(spreads: np.ndarray, pair: int) -> np.ndarray:
-    """I and Q share a scale, and so do columns within twofold, since a core then takes them as they are."""
-    pair = len(spreads) if spreads.max() <= 2 * spreads.min() else pair
-    return spreads.reshape(-1, pair).mean(axis=1).repeat(pair)
 
 
 def _offsets(centres: np.ndarray, spreads: np.ndarray) -> tuple[float, ...]:

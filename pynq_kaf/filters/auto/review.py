@@ -3,24 +3,22 @@
 Every position counts targets from the start of the stream, so its split into calls changes nothing.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from .alarm import CHECK
 from .choose import choose, solved_again
 from .solve import Choice, priced, solved
 from .window import BLOCK, Window
 
-GROWTH, LONGEST_INTERVAL = 1.5, 1 << 23  # of the signal's age, from one review to the next
-YOUNG = 8000  # rows, up to which every second review is a search; later, every eightfold age has one
-MOST_CREDIT, ROWS_PER_CREDIT = 10.0, 1 << 21  # searches, so that they never cost much more than learning
-CLEARLY_BETTER = 0.6  # times the running filter's score, on the few rows since an alarm
-
-# Every fourth error is probed. An alarm needs five large ones of the six in a check, or a worse block.
-PROBE, CHECK = 4, 24
-LARGE = 2.75  # times the mean size in the block before
-ALARM_ROWS, LONGEST_TRIAL = 16, 1024
+YOUNG = 8000  # rows. Up to this age, reviews come at each half as many again, and every second is a search
+LONGEST_INTERVAL, OLD_SEARCH = 1 << 24, 16  # later, at each doubling, with a search at each sixteenfold age
+MOST_CREDIT, ROWS_PER_CREDIT = 8.0, 1 << 22  # searches, so that they never cost much more than learning
+STOPGAP_ROWS, LONGEST_TRIAL = 16, 1024
+STOPGAP_MARGIN, TRIAL_MARGIN = 0.25, 0.6  # times the running filter's score, on the few rows since an alarm
 
 
 class Watch(NamedTuple):
@@ -41,73 +39,60 @@ class Watch(NamedTuple):
     def due(self) -> int:
         return min(self.regular, self.trial or self.regular)
 
-
-def first_alarm(errors: Callable[[int, int, int], np.ndarray], known: int, low: int, high: int) -> int | None:
-    """The first end of a check, from `low` to `high`, by which the errors show that the signal has changed.
-
-    `errors(start, stop, step)` gives the sizes of the filter's and of the naive ones, from target `known` on.
-    """
-    start = max((low - 1) // BLOCK - 2, -(-known // BLOCK)) * BLOCK
-    stop, probes = high - high % CHECK, BLOCK // PROBE
-    if stop < max(low, start + BLOCK + CHECK):
-        return None
-    own, naive = errors(start + PROBE - 1, stop, PROBE)
-    blocks = len(own) // probes
-    usual, plain = (each[: blocks * probes].reshape(blocks, probes).sum(axis=1) for each in (own, naive))
-    large = own[probes:] > (usual * (LARGE / probes)).repeat(probes)[: len(own) - probes]
-    sudden = np.flatnonzero(
-        large.view(np.uint8).reshape(-1, CHECK // PROBE) @ np.ones(CHECK // PROBE, "u1") > 4
-    )
-    slow = np.flatnonzero((usual[2:] > 2 * usual[:-2]) | (4 * plain[2:] < plain[:-2]))
-    ends = np.concatenate([start + BLOCK + (sudden + 1) * CHECK, start + (slow + 3) * BLOCK])
-    return int(ends.min()) if len(ends := ends[ends >= low]) else None
+    @property
+    def funded(self) -> int:
+        """From when there is credit for the trials that follow a mere suspicion."""
+        wait = max(0, 2 - self.credit) * _rows_per_credit(self.credited)
+        return max(self.deaf, self.trial + 1, self.credited + math.ceil(wait))
 
 
 def review(
     watch: Watch,
     now: int,
+    failing: bool,
     running: Choice,
     window_from: Callable[[int], Window],
     predictions: Callable[[int, int], np.ndarray],
     unseen: int,
 ) -> tuple[Watch, tuple[Choice, Window] | None]:
-    """The next watch, and any filter that takes over. Before the watch is due, this answers an alarm.
+    """The next watch, and any filter that takes over. Unless the watch is due, this answers an alarm.
 
     `predictions(start, stop)` gives those of the running filter. The last `unseen` are not judged.
     """
-    credit = min(MOST_CREDIT, watch.credit + (now - watch.credited) / min(now / 3, ROWS_PER_CREDIT))
+    credit = min(MOST_CREDIT, watch.credit + (now - watch.credited) / _rows_per_credit(watch.credited))
     watch = watch._replace(credit=credit, credited=now)
-    if now < watch.due:
-        since, cost, margin = now - unseen - ALARM_ROWS, 0.0, 0.25
-        watch = watch._replace(onset=since, trial=now + 3 * ALARM_ROWS, deaf=now + 2 * BLOCK)
+    if failing or now < watch.due:
+        since, cost, margin = now - unseen - STOPGAP_ROWS, 0.0, STOPGAP_MARGIN
+        regular = max(watch.regular, now + 1)
+        watch = watch._replace(onset=since, regular=regular, trial=now + 3 * STOPGAP_ROWS, deaf=now + BLOCK)
+        if not failing:
+            return watch, None
     elif now < watch.regular:
         age = now - unseen - watch.onset
-        since, cost, margin = watch.onset, min(1, age / LONGEST_TRIAL), CLEARLY_BETTER
-        watch = watch._replace(trial=now + 3 * age if age < LONGEST_TRIAL else 0)
+        since, cost, margin = watch.onset, min(1, age / LONGEST_TRIAL), TRIAL_MARGIN
+        watch = watch._replace(trial=now + 3 * age if age < LONGEST_TRIAL and cost <= credit else 0)
     else:
         age, searched = now - unseen - watch.since, watch.searched - unseen - watch.since
-        search = age >= searched * (2 if searched < YOUNG else 8)
-        since, cost, margin = watch.since, min(1, age / LONGEST_TRIAL) if search else 0.0, 1.0
-        cost = cost if cost <= credit else 0.0
-        trial = watch.trial if watch.trial > now else 0
-        watch = watch._replace(
-            regular=_next_review(since, now), searched=now if cost else watch.searched, trial=trial
-        )
+        since, cost, margin = watch.since, min(1, age / LONGEST_TRIAL), 1.0
+        if cost > credit or (age < searched * (2 if searched < YOUNG else OLD_SEARCH) and age > 2 * CHECK):
+            cost = 0.0
+        searched, trial = now if cost else watch.searched, watch.trial if watch.trial > now else 0
+        watch = watch._replace(regular=_next_review(since, now), searched=searched, trial=trial)
     if cost > credit:
         return watch, None
     window, settings = window_from(since), running.settings
-    scored = window.cut if window.cut < window.stop else window.start
-    own = predictions(window.origin + scored, window.origin + window.stop)
-    score, alarm = window.score(own, scored), margin < CLEARLY_BETTER
-    if alarm:  # a stopgap is crude, so the running filter must be failing, and not merely in a lull
-        large = (np.abs(own - window.targets[scored:]) > np.array(settings.spreads) / 2).mean() > 1 / 4
-        score = score if large and score > (2 if window.forecast else 0.25) else np.inf
-    if score == np.inf or (window.starts_flat and not alarm):
+    proven = window.cut < window.stop
+    scored = window.cut if proven else window.start
+    score = float(
+        window.scores(predictions(window.origin + scored, window.origin + window.stop)[None], scored)[0]
+    )
+    if score == math.inf or (score < (2 if window.forecast else 0.25) if failing else window.starts_flat):
         return watch, None
-    score = priced(score, settings.linear_slots + (settings.max_size or 0), 0, window) if not alarm else score
-    if window.cut == window.stop and margin == 1:  # too few rows to prove anything: the newer fit has more
-        score = np.inf
-    challenger = choose(window) if cost or alarm else solved_again(settings, running.shift, window)
+    if proven:
+        score = priced(score, settings.linear_slots + (settings.max_size or 0), 0, window)
+    elif since == watch.since:  # too few rows to prove anything, and the newer fit has more of them
+        score = math.inf
+    challenger = choose(window) if cost or failing else solved_again(settings, running.shift, window)
     watch = watch._replace(credit=credit - cost)
     if challenger.score < margin * score and challenger.state is None:
         challenger = solved(challenger, window)
@@ -119,4 +104,9 @@ def review(
 
 
 def _next_review(since: int, now: int) -> int:
-    return now + min(max(ALARM_ROWS, round((now - since) * (GROWTH - 1))), LONGEST_INTERVAL)
+    age = now - since
+    return now + min(max(2, age // 2 if age < YOUNG else age), LONGEST_INTERVAL)
+
+
+def _rows_per_credit(now: int) -> float:
+    return min(max(now, BLOCK) / 2, ROWS_PER_CREDIT)

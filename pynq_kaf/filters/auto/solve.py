@@ -11,7 +11,7 @@ from ..engines.cpu import CpuEngine, farthest_first
 from ..engines.protocol import FilterSettings, RowFault, Rows, State
 from ..rows import FLOAT64
 from .linear import criterion
-from .window import Window
+from .window import FEWEST_ROWS, Window
 
 RIDGES = np.array([1e-7, 1e-5, 1e-3, 3e-2])  # for each row, on the Gaussians
 QUICK_ROWS, POOL_ROWS, REPLAYED_ROWS = 2000, 1500, 1000
@@ -25,6 +25,7 @@ class Choice(NamedTuple):
     settings: FilterSettings
     shift: int
     score: float = math.inf  # over the naive error, with the price of its size and its step
+    raw: float = math.inf  # and without that price
     ridge: int = 2  # an index into RIDGES
     thorough: bool = False
     state: State | None = None  # without one, the filter learns the window's rows itself
@@ -49,21 +50,26 @@ def attempt(
         fit = _Fit(settings, shift, window, start, cut, thorough)
     except np.linalg.LinAlgError:
         return Choice(settings, shift)
-    slots, rounding = len(fit.noise), fit.rounding / window.change**2
+    slots, rounding = len(fit.noise), (fit.rounding / window.change**2).mean(axis=1)
+    # On few rows the held-out ones say little, so the fit itself has a share in the score.
+    share = 1.0 if cut == stop else FEWEST_ROWS / window.rows if window.rows < 10 * FEWEST_ROWS else 0.0
+    own = criterion(fit.error(-2) + 1e-9, slots + 2 * settings.difference_target, fit.rows) if share else 0.0
     if cut == stop:
-        error = np.sum(fit.errors(-2) / window.change**2) / fit.naive
-        return Choice(settings, shift, criterion(error + 1e-9, slots, fit.rows), len(RIDGES) - 2)
+        return Choice(settings, shift, own, own, len(RIDGES) - 2)
     frozen = fit.predictions(cut, stop)
-    scores = [window.score(each, cut) for each in frozen] + rounding.mean(axis=1)
+    scores = window.scores(frozen, cut) + rounding
     ridge = int(scores.argmin())
-    best = Choice(settings, shift, priced(scores[ridge], slots, 0, window), ridge, thorough)
-    rows, out = window.rows_of(settings, shift, cut, stop), np.empty(frozen.shape[1:])
-    for eta in steps:
-        stepped = window.params.stepped(settings, eta)
-        score = _learned(stepped, window, fit.state(ridge), rows, out, cut) + rounding[ridge].mean()
-        if (score := priced(score, slots, eta, window)) < best.score:
-            best = best._replace(settings=stepped, score=score)
-    return best
+    raw = last = float(scores[ridge])
+    best, score, share = settings, priced(raw, slots, 0, window), min(share, 0.75)
+    for eta in steps[len(steps) > 1 :]:  # the least step is as good as none
+        stepped, rows = window.params.stepped(settings, eta), window.rows_of(settings, shift, cut, stop)
+        error = _learned(stepped, window, fit.state(ridge), rows, frozen[0], cut) + rounding[ridge]
+        if (cost := priced(error, slots, eta, window)) < score:
+            best, score, raw = stepped, cost, error
+        if error > 1.01 * last:
+            break
+        last = error
+    return Choice(best, shift, score ** (1 - share) * own**share, raw, ridge, thorough)
 
 
 def solved(choice: Choice, window: Window) -> Choice:
@@ -96,7 +102,7 @@ def _replayed(settings: FilterSettings, shift: int, window: Window, steps: Seque
             stepped = window.params.stepped(settings, eta * _step_unit(settings, rows))
             score = _learned(stepped, window, None, rows, out, start, scored - start)
             if (score := priced(score, len(settings.positions), 0, window)) < best.score:
-                best = Choice(stepped, shift, score)
+                best = Choice(stepped, shift, score, score)
     return best
 
 
@@ -118,14 +124,16 @@ def _learned(
 ) -> float:
     """The score while it learns. Correction terms cancel most of a delay, so only the rest is run."""
     delay = window.params.delays.uncorrected
-    engine = CpuEngine(replace(settings, weight_delay=delay, terms=0, coarse_terms=False), FLOAT64)
+    engine = CpuEngine(
+        replace(settings, weight_delay=delay, terms=0) if settings.terms else settings, FLOAT64
+    )
     if state is not None:
         engine.load(state.with_delay(delay))
     try:
         engine.run(rows, out)
     except RowFault:
         return math.inf
-    return window.score(out[unscored:], start + unscored)
+    return float(window.scores(out[None, unscored:], start + unscored)[0])
 
 
 def dictionary(
@@ -161,7 +169,7 @@ def coherences(centres: np.ndarray, gamma: float) -> np.ndarray:
 
 
 class _Fit:
-    """The weights for each ridge. The penalty includes a core's rounding, which large weights would amplify."""
+    """The weights for each ridge. The penalty includes a core's rounding, which large weights amplify."""
 
     def __init__(
         self, settings: FilterSettings, shift: int, window: Window, start: int, stop: int, thorough: bool
@@ -186,7 +194,7 @@ class _Fit:
         if not whole.all():
             values, targets = values[whole], targets[whole]
         self._values, self._targets, self.rows = values, targets, len(values)
-        self.naive = np.nansum((window.naive_errors[start:stop][whole] / window.change) ** 2) + 1e-9
+        self._naive = window.naive_errors[start:stop][whole]
         gram, moments = values.T @ values, values.T @ targets
         rows, power = max(1, self.rows), np.diag(gram)
         is_entry = np.arange(len(power)) >= linear
@@ -219,6 +227,11 @@ class _Fit:
     def errors(self, ridge: int) -> np.ndarray:
         """The sum of squares for each output, on the rows that were fitted."""
         return np.sum((self._targets - self._values[:, self._kept] @ self._weights[ridge]) ** 2, axis=0)
+
+    def error(self, ridge: int) -> float:
+        """The same in all, over the naive one."""
+        units = self._window.change**2
+        return float(np.sum(self.errors(ridge) / units) / (np.nansum(self._naive**2 / units) + 1e-9))
 
     def predictions(self, start: int, stop: int) -> np.ndarray:
         values, bases = self._rows(start, stop)

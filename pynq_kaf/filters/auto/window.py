@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...errors import RangeError
 from ..engines.protocol import FilterSettings, Rows
 from ..params import FilterParams
 from ..rows import rows_of
@@ -14,6 +15,7 @@ MOST_HELD_OUT = 4000
 OUTLIER_SPREADS = 6  # in a score, a larger error counts as one of this size
 WILD_SPREADS, SPIKE_SPREADS = 100, 12  # for a sample to be left out: from the centre, or from both neighbours
 LONGEST_ROW = 48  # samples of all channels, unless the user asks for more
+SPREAD_LIMITS = (1e-140, 1e140)
 LONGEST_LAG = 256
 WINDOW_ROWS, WINDOW_VALUES = 8000, 1 << 19
 
@@ -116,16 +118,44 @@ class Window:
         """The typical size of a naive error, for each output."""
         return filled(np.hypot(*_centres_and_spreads(self.naive_errors[self.start :])), self.target[0])
 
-    def score(self, predictions: np.ndarray, start: int) -> float:
-        """The error of predictions for the targets from `start` on, over the naive one on the same rows."""
-        span = slice(start, start + len(predictions))
-        with np.errstate(invalid="ignore", over="ignore"):
-            pair = np.array([self.targets[span] - predictions, self.naive_errors[span]]) / self.change
-            pair = np.minimum(pair * pair, OUTLIER_SPREADS**2).sum(axis=2)
-        known = ~np.isnan(pair)
-        own, naive = pair @ both if (both := known[0] & known[1]).all() else pair[:, both].sum(axis=1)
-        # A long row loses more targets to each gap.
-        return float((own + 1e-12) / (naive + 1e-12) * known[1].sum() / both.sum()) if both.any() else np.inf
+    @cached_property
+    def _naive_squares(self) -> np.ndarray:
+        return self._squares(self.naive_errors)
+
+    def _squares(self, errors: np.ndarray) -> np.ndarray:
+        errors = np.minimum(np.abs(errors) / self.change, OUTLIER_SPREADS)
+        errors *= errors
+        return errors[..., 0] if errors.shape[-1] == 1 else errors[..., 0] + errors[..., 1]
+
+    def scores(self, predictions: np.ndarray, start: int) -> np.ndarray:
+        """For each set of predictions of the targets from `start` on, its error over the naive one."""
+        span = slice(start, start + predictions.shape[1])
+        own, naive = self._squares(self.targets[span] - predictions), self._naive_squares[span]
+        share = 1.0
+        if not (both := ~np.isnan(own[0] + naive)).all():  # a long row loses more targets to each gap
+            if not both.any():
+                return np.full(len(own), np.inf)
+            own, naive, share = own[:, both], naive[both], both.sum() / np.isfinite(naive).sum()
+        return (own.sum(axis=1) + 1e-12) / (naive.sum() + 1e-12) / share
+
+    @cached_property
+    def spreads(self) -> list[np.ndarray]:
+        """The unit of each channel's levels, and of its differences."""
+        found = [filled(it, self.levels[0]) for it in (self.levels[1], self.differences)]
+        for spread in np.min(found), np.max(found):
+            if not SPREAD_LIMITS[0] < spread < SPREAD_LIMITS[1]:
+                raise RangeError(
+                    f"the data vary by about {spread:.1g}, too far from 1 to square in float64; scale them"
+                )
+        return [alike(it, self.params.form.pair) for it in found]
+
+
+def alike(spreads: np.ndarray, pair: int) -> np.ndarray:
+    """I and Q share a scale, and so do columns within twofold, since a core then takes them as they are."""
+    if len(spreads) == 1:
+        return spreads
+    pair = len(spreads) if spreads.max() <= 2 * spreads.min() else pair
+    return spreads.reshape(-1, pair).mean(axis=1).repeat(pair)
 
 
 def filled(spreads: np.ndarray, centres: np.ndarray) -> np.ndarray:
