@@ -50,8 +50,10 @@ def choose(window: Window) -> Choice:
     linears = list(_linear_recipes(window, peak, modes))
     kernel_asked = params.kernel_taps or params.gamma or params.mu0 or not params.solved
     finalists = ranked(linears)[:2] if params.kernel_taps == () or not kernel_asked else []
-    if finalists and all(tried[it].settings.eta < 0.01 for it in finalists) and _taps(finalists[0]):
-        probe = []  # the signal stands still
+    width = 1.0
+    if probe and finalists and _taps(finalists[0]):
+        moving = tried[finalists[0]].settings.eta > steps[0]  # narrow kernels and large steps follow it best
+        probe, width = (steps[4:5] or probe, WIDTH_STEP**2) if moving else ([], width)
     if params.kernel_taps != () and (window.cut < window.stop or not finalists):
         room = (params.backend.core.entries - FEWEST_ENTRIES) // params.form.channels
         roomy = [it for it in linears if _taps(it) <= room or params.taps]
@@ -59,7 +61,9 @@ def choose(window: Window) -> Choice:
         short = [it for it in roomy if _taps(it) <= 0.7 * room] or roomy
         first = ((ranked(short) if len(short) > 1 else []) or short or [Recipe(None)])[0]
         kernels = [
-            first._replace(mode=it, cells=cells) for it in modes for cells in _cells(window, peak, first, it)
+            first._replace(mode=it, cells=cells, width=width)
+            for it in modes
+            for cells in _cells(window, peak, first, it)
         ]
         leaders = ranked(kernels) or ranked(it._replace(row=None) for it in kernels if not params.linear)
         bar = ranked([first]) if finalists and not window.frozen else []

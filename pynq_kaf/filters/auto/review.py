@@ -11,8 +11,8 @@ import numpy as np
 
 from .alarm import CHECK
 from .choose import choose, solved_again
-from .solve import Choice, priced, solved
-from .window import BLOCK, Window
+from .solve import TRACKING_STEP, Choice, priced, solved
+from .window import BLOCK, MOST_HELD_OUT, Window
 
 YOUNG = 8000  # rows. Up to this age, reviews come at each half as many again, and every second is a search
 LONGEST_INTERVAL, OLD_SEARCH = 1 << 24, 16  # later, at each doubling, with a search at each sixteenfold age
@@ -82,6 +82,9 @@ def review(
         return watch, None
     window, settings = window_from(since), running.settings
     proven = window.cut < window.stop
+    if proven and not window.forecast and settings.eta >= TRACKING_STEP:
+        # A channel that moves needs few rows to be fitted, and many to be judged.
+        window.cut = window.stop - min(2 * window.rows // 3, MOST_HELD_OUT)
     scored = window.cut if proven else window.start
     score = float(
         window.scores(predictions(window.origin + scored, window.origin + window.stop)[None], scored)[0]
@@ -89,7 +92,7 @@ def review(
     if score == math.inf or (score < (2 if window.forecast else 0.25) if failing else window.starts_flat):
         return watch, None
     if proven:
-        score = priced(score, settings.linear_slots + (settings.max_size or 0), 0, window)
+        score = priced(score, settings.linear_slots + (settings.max_size or 0), settings.eta, window)
     elif since == watch.since:  # too few rows to prove anything, and the newer fit has more of them
         score = math.inf
     challenger = choose(window) if cost or failing else solved_again(settings, running.shift, window)

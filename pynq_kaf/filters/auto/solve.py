@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from ..engines.cpu import CpuEngine, farthest_first
 from ..engines.protocol import FilterSettings, RowFault, Rows, State
 from ..rows import FLOAT64
 from .linear import criterion
-from .window import FEWEST_ROWS, Window
+from .window import BLOCK, FEWEST_ROWS, Window
 
 RIDGES = np.array([1e-7, 1e-5, 1e-3, 3e-2])  # for each row, on the Gaussians
 QUICK_ROWS, POOL_ROWS, REPLAYED_ROWS = 2000, 1500, 1000
+TRACKING_STEP = 0.1
 POOL = 3  # times the entries, from which a thorough fit picks them one by one
 MOST_WEIGHTS = 1024  # a solve's cost grows with the cube
 # The variance of a core's rounding: of a kernel value, over its square and beside that; and of a tap.
@@ -81,10 +83,18 @@ def solved(choice: Choice, window: Window) -> Choice:
         fit = _Fit(settings, shift, window, *window.span(settings.taps, shift), choice.thorough)
     except np.linalg.LinAlgError:
         return choice._replace(score=math.inf)
-    noises = np.sqrt(fit.errors(choice.ridge) / max(fit.rows, 1))
-    return choice._replace(
-        settings=replace(settings, noises=tuple(noises.tolist())), state=fit.state(choice.ridge)
-    )
+    state, noises = fit.state(choice.ridge), np.sqrt(fit.errors(choice.ridge) / max(fit.rows, 1))
+    start, stop = window.span(settings.taps, shift)
+    if settings.eta >= TRACKING_STEP and not window.frozen and window.params.horizon == 1 and start < stop:
+        # The solve averages over a signal that moves, so catch up with its latest rows.
+        engine, rows = (
+            _engine(settings, window, state),
+            window.rows_of(settings, shift, max(start, stop - BLOCK), stop),
+        )
+        with suppress(RowFault):
+            engine.run(rows, np.empty((rows.length, settings.outputs)))
+            state = State.starting((learned := engine.state().with_delay(1)).centres, learned.weights)
+    return choice._replace(settings=replace(settings, noises=tuple(noises.tolist())), state=state)
 
 
 def is_solved(settings: FilterSettings, window: Window) -> bool:
@@ -113,6 +123,17 @@ def _step_unit(settings: FilterSettings, rows: Rows) -> float:
     return float(f"{0.5 / (np.nanmean(rows.x**2) * settings.linear_taps or 1):.2g}")
 
 
+def _engine(settings: FilterSettings, window: Window, state: State | None) -> CpuEngine:
+    """Correction terms cancel most of a delay, so this runs only the rest of it."""
+    delay = window.params.delays.uncorrected
+    engine = CpuEngine(
+        replace(settings, weight_delay=delay, terms=0) if settings.terms else settings, FLOAT64
+    )
+    if state is not None:
+        engine.load(state.with_delay(delay))
+    return engine
+
+
 def _learned(
     settings: FilterSettings,
     window: Window,
@@ -122,15 +143,9 @@ def _learned(
     start: int,
     unscored: int = 0,
 ) -> float:
-    """The score while it learns. Correction terms cancel most of a delay, so only the rest is run."""
-    delay = window.params.delays.uncorrected
-    engine = CpuEngine(
-        replace(settings, weight_delay=delay, terms=0) if settings.terms else settings, FLOAT64
-    )
-    if state is not None:
-        engine.load(state.with_delay(delay))
+    """The score while it learns."""
     try:
-        engine.run(rows, out)
+        _engine(settings, window, state).run(rows, out)
     except RowFault:
         return math.inf
     return float(window.scores(out[None, unscored:], start + unscored)[0])
