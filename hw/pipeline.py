@@ -159,7 +159,7 @@ class Pipeline:
         if style == "block":
             # Vivado's guide, UG901, has no ROM with two ports. It has a true dual-port RAM with initial
             # contents, so each port can write, and is kept from it by a register that stays zero.
-            never = Signal(name="never", reset_less=True, attrs={"keep": 1})
+            never = Signal(name="never", reset_less=True, attrs={"dont_touch": "true"})
             self._sync.append(never.eq(never))
             for address in addresses:
                 write = memory.write_port()

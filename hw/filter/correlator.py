@@ -41,8 +41,9 @@ class Correlator(Block):
             records.append(read.data)
 
         totals = []
-        for record in records:
-            factors = [p.register(value, "factor") for value in (records[0], record)]
+        for record, enabled in zip(records, [1, *regs.terms]):
+            # A term that is off rests, which also gives each multiplier a register of its own.
+            factors = [p.register(value, "factor") for value in (Mux(enabled, records[0], 0), record)]
             products = [
                 p.multiply(*(Timed(v.word_select(lane, coarse.width).as_signed(), 2) for v in factors))
                 for lane in range(len(lanes))
