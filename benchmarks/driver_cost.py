@@ -9,7 +9,7 @@ import numpy as np
 
 from pynq_kaf import KNLMS
 from pynq_kaf.board import connection
-from pynq_kaf.filters.stream import FIXED_PIECES
+from pynq_kaf.filters.engines.backend import FIXED_PIECES
 
 from .instant_board import instant
 from .timing import best_cpu_times

@@ -138,7 +138,7 @@ def from_version_1(old: dict[str, Any]) -> Flat:
 
 def _filter_from_version_1(old: dict[str, Any], params: dict[str, Any], channels: int) -> Flat:
     """Version 1 had one output, no linear taps beside a kernel, and each channel's features together."""
-    from .engines.scaling import extras_from_version_1
+    from .engines.extras import extras_from_version_1
 
     design, state, layout = old["design"], old["state"], old["design"]["layout"]
     mode, learner = layout["preprocess"], LEARNERS[params["variant"] or "knlms"]

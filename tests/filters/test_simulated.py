@@ -7,23 +7,29 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import pynq_kaf
 from pynq_kaf import KNLMS
 from pynq_kaf.board import Buffer
+from pynq_kaf.board.filter_packets import RowPackets
 from pynq_kaf.cli import main
-from pynq_kaf.datasets import channel, mackey_glass
+from pynq_kaf.datasets import amplifier, channel, mackey_glass, pam4_link, qam16_link, wideband
 from pynq_kaf.sim import FAULTS, inject, stalls
 
 pytestmark = pytest.mark.xdist_group("shipped filter core")
 PAPERS = {"gamma": 1.48, "eta": 0.15, "eps": 0.05, "mu0": 0.69, "preprocess": None}
 SERIES = mackey_glass(1500)
 GROWING = np.concatenate([SERIES[:700], 9 * SERIES[700:]])
+SPIKY = np.where(np.arange(1500) % 400 == 399, 300, SERIES)
+RADIO = wideband(1500)
+MIXED = {"taps": 12, "linear": True, "kernel_taps": (1, 2, 4), "warmup": 200}
 
 
 def assert_same_model(one, other):
     np.testing.assert_array_equal(one.dictionary_, other.dictionary_)
     np.testing.assert_array_equal(one.weights_, other.weights_)
+    np.testing.assert_array_equal(one.coef_, other.coef_)
 
 
 @pytest.mark.board
@@ -35,8 +41,13 @@ def assert_same_model(one, other):
         ({"warmup": 200}, ((GROWING * 1000).astype(np.int16),)),
         ({"warmup": 200}, channel(1500)),
         ({"warmup": 200}, (np.column_stack([SERIES, 1e3 + 50 * GROWING]), np.roll(SERIES, -1))),
+        (MIXED, (SPIKY.astype("f4"),)),
+        ({**MIXED, "horizon": 3}, (SPIKY,)),
+        ({"variant": "nlms", "taps": 48, "eta": 0.2, "preprocess": None}, (1e6 * GROWING,)),
+        ({"warmup": 200}, (RADIO.astype("c8"), amplifier(RADIO).astype("c8"))),
+        ({"warmup": 200}, (RADIO * np.where(np.arange(1500) < 700, 1, 40),)),
     ],
-    ids=["textbook", "guarded", "automatic int16", "equaliser", "matrix"],
+    ids="textbook guarded int16 equaliser matrix spikes horizon nlms amplifier complex".split(),
 )
 def test_a_run_that_moves_between_the_two_back_ends_equals_an_unbroken_one(params, data, tmp_path):
     unbroken = KNLMS(**params, backend="emulator")
@@ -55,6 +66,47 @@ def test_a_run_that_moves_between_the_two_back_ends_equals_an_unbroken_one(param
         np.testing.assert_array_equal(model.predict(data[0][-60:]), unbroken.predict(data[0][-60:]))
     np.testing.assert_array_equal(np.concatenate(predictions), expected)
     assert_same_model(model, unbroken)
+
+
+@pytest.mark.parametrize(
+    "constellation, link",
+    [("pam4", pam4_link(4000)), ("qam16", qam16_link(4000, turn=1e-4))],
+    ids=["real", "complex"],
+)
+def test_an_equaliser_decides_and_follows_the_carrier_as_the_emulator_does(constellation, link, tmp_path):
+    heard, sent = link[0].astype("c8" if constellation == "qam16" else "f4"), link[1]
+    heard[3000] = np.nan
+    unbroken = KNLMS(backend="emulator").fit(heard[:2000], sent[:2000])
+    unbroken.save(tmp_path / "model.npz")
+    predictions = []
+    with stalls(idle=0.3, stall=0.3, seed=2):
+        for low, high in pairwise([2000, 2030, 2031, 3002, 4000]):
+            model = pynq_kaf.load(tmp_path / "model.npz", backend="sim")
+            predictions.append(model.equalise(heard[low:high], constellation, skip_gaps=True))
+            model.save(tmp_path / "model.npz")
+    expected = unbroken.equalise(heard[2000:], constellation, skip_gaps=True)
+    np.testing.assert_array_equal(np.concatenate(predictions), expected)
+    assert_same_model(model, unbroken)
+
+
+def long_signal(kind, count=200_000):
+    random = np.random.default_rng(0)
+    if kind == "complex":
+        return (x := wideband(count).astype("c8")), amplifier(x).astype("c8")
+    if kind == "three channels":
+        x = random.standard_normal((count, 3))
+        return x, np.tanh(x @ [1, -0.5, 0.3]) + 0.01 * random.standard_normal(count)
+    if kind == "noisy":
+        return (mackey_glass(count) + 0.05 * random.standard_normal(count),)
+    return (lfilter([1], [1, -1.8, 0.9], random.standard_t(3, count)),)
+
+
+@pytest.mark.parametrize(
+    "kind, clocks", [("noisy", 1.05), ("heavy-tailed", 1.05), ("complex", 2.05), ("three channels", 2.1)]
+)
+def test_with_no_parameters_a_long_stream_keeps_the_full_rate(kind, clocks):
+    result = pynq_kaf.run(*long_signal(kind), backend="sim")
+    assert int(clocks) * 190_000 < result.cycles <= clocks * 200_000
 
 
 def test_knlms_comes_within_five_percent_of_kafbox(shared):
@@ -106,13 +158,35 @@ def test_buffers_filled_in_place_give_what_learn_gives(backend, params, dtype, s
 
 def test_lent_buffers_are_the_ones_that_the_dma_uses(monkeypatch):
     model = KNLMS(**PAPERS, taps=5, backend="sim").fit(SERIES)
-    monkeypatch.delattr("pynq_kaf.filters.transfer.Transfer._fill_packet")
+    monkeypatch.delattr("pynq_kaf.board.filter_packets.RowPackets._fill")
     with model.buffers(len(SERIES)) as buffers:
         buffers.samples[:] = SERIES
         assert np.mean((buffers.learn() - SERIES) ** 2) < 0.2 * SERIES.var()
         buffers.samples[7] = np.nan
         with pytest.raises(ValueError, match=r"X\[7\] is nan"):
             buffers.learn()
+
+
+@pytest.mark.parametrize("targets", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "int16", "complex64", "cs16"])
+def test_every_kind_of_buffer_goes_in_place_through_the_reviews(dtype, targets, monkeypatch):
+    x = 3000 * wideband(6000)
+    signals = [np.round(it if dtype[0] == "c" else it.real) for it in (x, 3000 * amplifier(x / 3000))]
+    if dtype == "cs16":
+        signals = [it.view(float).reshape(-1, 2) for it in signals]
+    copied, predictions = [], {}
+    fill = RowPackets._fill
+    monkeypatch.setattr(RowPackets, "_fill", lambda *args: (copied.append(args[2] - args[1]), fill(*args)))
+    for backend in "sim", "emulator":
+        with KNLMS(taps=4, backend=backend).buffers(3001, dtype, targets) as buffers:
+            lent = [buffers.samples, buffers.targets][: 1 + targets]
+            for low, high in (0, 2999), (2999, 6000):
+                for to, signal in zip(lent, signals):
+                    to[: high - low] = signal[low:high]
+                predictions.setdefault(backend, []).extend(buffers.learn(high - low))
+                np.testing.assert_array_equal(buffers.samples[: high - low], signals[0][low:high])
+    np.testing.assert_array_equal(*predictions.values())
+    assert sum(copied) < 1000
 
 
 def test_two_models_share_the_core_from_two_threads():

@@ -51,7 +51,7 @@ class Backend(NamedTuple):
 
     def check(self, settings: FilterSettings, entries: int | None = None) -> None:
         """Refuse a filter that the core cannot hold, or a dictionary of `entries`."""
-        from .scaling import check_parameter
+        from .formats import check_parameter
 
         alone = replace(settings, positions=(0,), linear_scales=(), bias=0.0)
         if misfit := self.misfit(settings, 1) or self.misfit(alone, entries or 1):
