@@ -91,6 +91,7 @@ GROUPS: dict[str, list[tuple[str, Callable[[str], Any], str, str]]] = {
     "SVMs": [
         ("C", value, "X", "the cost of an error (default: 1)"),
         ("epsilon", value, "X", "for svr, the largest error that costs nothing"),
+        ("normal", str, "LABEL", "for one-class, the label of the rows to learn from"),
         ("class_weight", value, "balanced", "weigh each class by the inverse of its count"),
         ("tol", value, "X", "the solver's tolerance"),
         ("max_iter", value, "N", "the solver's limit of iterations"),

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     group.add_argument("--json", action="store_true", help="print the result as JSON")
     group.add_argument("--save", metavar="MODEL", help="save the best model, for pynq_kaf.load()")
-    add_keyword_options(parser, set(KEYWORDS) - {"test", "forecast"})
+    add_keyword_options(parser, set(KEYWORDS) - {"test", "forecast", "normal"})
 
 
 def main(args: Namespace) -> int:
