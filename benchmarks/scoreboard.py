@@ -1,17 +1,19 @@
 """The filter with no parameters on public tasks, beside classical filters that are computed in the same run.
 
     python -m benchmarks.scoreboard [TASK ...] [--data FOLDER] [--columns cpu,emulator,ultra96] [--no-peers]
+    python -m benchmarks.scoreboard --tune
 
 It prints a Markdown table. A task whose files are not in the folder is left out.
 """
 
 import argparse
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import scipy.io
@@ -50,6 +52,12 @@ def mse(targets: np.ndarray, predictions: np.ndarray) -> float:
     return float(np.mean(abs(targets - predictions) ** 2))
 
 
+def predicted(start: int, x: np.ndarray, y: np.ndarray | None, **options: Any) -> np.ndarray:
+    """`run()`'s predictions from sample `start` on."""
+    result: Any = pynq_kaf.run(x, y, **options)
+    return result.predictions[start - result.first :]
+
+
 @dataclass
 class Online:
     """A-priori predictions: a forecast of `x`, or `y` from it."""
@@ -67,10 +75,7 @@ class Online:
         return self.start or min(500, len(self.x) // 2) + 1
 
     def ours(self, **options: Any) -> float:
-        model = pynq_kaf.KNLMS(
-            **{"warmup": None if len(self.x) > 1000 else (len(self.x) - 1) // 2, **options}
-        )
-        predictions = model.learn(self.x, self.y)[self._scored - model.history_.first :]
+        predictions = predicted(self._scored, self.x, self.y, **options)
         targets = self.x if self.y is None else self.y
         return self._figure(mse(targets[self._scored :][: len(predictions)], predictions))
 
@@ -146,10 +151,7 @@ class Frozen:
     figure = "NMSE, dB"
 
     def ours(self, **options: Any) -> float:
-        model = pynq_kaf.KNLMS(**options)
-        before = model.fit_predict(self.x[: self.train], self.y[: self.train])
-        predictions = np.concatenate([before, model.extend(self.x[self.train :])])
-        return self._figure(predictions[self.train - model.history_.first :])
+        return self._figure(predicted(self.train, self.x, self.y, train=self.train, **options))
 
     def peers(self) -> dict[str, float]:
         x, y = self.x[: self.train], self.y[: self.train]
@@ -175,10 +177,8 @@ class Equaliser:
     figure = "symbol error rate"
 
     def ours(self, **options: Any) -> float:
-        model = pynq_kaf.KNLMS(**options)
-        before = model.fit_predict(self.heard[:PREAMBLE], self.sent[:PREAMBLE])
-        soft = np.concatenate([before, model.equalise(self.heard[PREAMBLE:], self.constellation)])
-        return self._figure(soft[PREAMBLE - model.history_.first :])
+        preamble = self.sent[:PREAMBLE]
+        return self._figure(predicted(PREAMBLE, self.heard, preamble, constellation=self.constellation, **options))
 
     def peers(self) -> dict[str, float]:
         linear = delayed(self.heard, range(-6, 9))
@@ -268,6 +268,13 @@ def line(name: str, task: Task, columns: list[str], peers: dict[str, float]) -> 
     return "| " + " | ".join(cells) + " |"
 
 
+def tuned(name: str, task: Online) -> str:
+    began = time.process_time()
+    params = pynq_kaf.tune(task.x, task.y, backend="cpu").search_.params
+    seconds, choice = time.process_time() - began, f"{params['algorithm']}, {params.get('max_size', 0)} entries"
+    return f"| {name} | {task.ours(**params, backend='cpu'):.2f} | {TASKS[name][1]} | {choice} | {seconds:.0f} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -276,7 +283,13 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--columns", default="cpu,emulator,ultra96", help="default: %(default)s")
     parser.add_argument("--no-peers", action="store_true", help="skip the classical filters")
+    parser.add_argument("--tune", action="store_true", help="instead, run tune() on KAFBOX's four files")
     args = parser.parse_args()
+    if args.tune:
+        print("| Task | MSE, dB | Published | Choice | CPU seconds |\n| --- | --: | --- | --- | --: |")
+        for name in args.tasks or ("mg30", "lorenz", "santafe", "testbed"):
+            print(tuned(name, cast(Online, load(name, args.data))), flush=True)
+        return
     columns = [column for column in args.columns.split(",") if column]
     if unknown := ({*args.tasks} - TASKS.keys()) | ({*columns} - COLUMNS.keys()):
         parser.error(f"there is no task or column {min(unknown)!r}")

@@ -28,9 +28,11 @@ def tune(
     The data, `algorithm` and `options` are as for `run()`. The model's `search_` has the best parameters
     and their score. The result depends on `seed`, and not on where the trials run.
 
-    trials    How many to try: 500 for a filter and 40 for an SVM, unless given.
-    scoring   "auto" scores a filter on its a-priori error over the second half, in time order, and an SVM
-              by 5-fold cross-validation. "paper" is the 10-fold procedure of Fraser and Leong.
+    trials    How many to try: 500 for a filter and 40 for an SVM, unless given. A trial of a filter whose
+              weights the host solves counts as 30.
+    scoring   "auto" scores a filter on its a-priori error over the second half, in time order, or with
+              `train` on its frozen error over the last quarter of the training rows, and an SVM by 5-fold
+              cross-validation. "paper" is the 10-fold procedure of Fraser and Leong.
               "balanced_accuracy" makes each class of an SVC count alike, however rare.
     executor  Any `concurrent.futures.Executor`. Left out, threads use all the local cores.
     """

@@ -14,13 +14,14 @@ from ..filters.rows import prepare
 from ..filters.task import drive, learned, set_up
 from ..signals.baseline import columns
 from .filter_scores import Scorer
+from .search import Rounds
 
 Params = dict[str, Any]
 TAPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
-STRIDES = (0.2, 0.12, 0.07, 0.04)  # of the rounds near the best, as shares of each range
-TRACKER_SHARE, TRACKER_SAMPLES = 0.2, 50_000  # of the trials, and the most samples on which it is tried
+ROUNDS, STRIDE = 12, 0.2  # near the best so far; the usual move, as a share of a range
+TRACKER_SHARE, TRACKER_SAMPLES = 0.25, 50_000  # of the trials, and the most samples on which it is tried
 SOLVED_COST, FEWEST_SOLVED = 30, 5  # a trial whose weights the host solves counts as that many
-LARGER_SIZES = (200, 400)
+LARGER_SIZES = {200: 0.12, 450: 0.03}  # and the share of the tracker's trials that each gets
 # A search is free to pick the algorithm if the user gave none of these.
 BINDING = {"eta", "eps", "mu0", "delay", "terms", "linear", "kernel_taps", "core", "preprocess"}
 
@@ -52,7 +53,7 @@ class Space:
         elif method == "krls":
             axes["nu"] = between(1e-4, 0.1)
         else:
-            axes = {"gamma": between(0.03, 16), "nu": between(1e-8, 0.3)}
+            axes = {"gamma": between(0.03, 16), "nu": between(1e-6, 0.3)}
             axes["forgetting"] = lambda place: 1 - between(3e-4, 0.03)(2 * place - 1) * (place > 0.5)
         if not params.solved:
             room = (core.features if params.backend.on_core else TAPS[-1]) // params.form.channels
@@ -85,6 +86,23 @@ class Space:
             values["eta"] = float(f"{eta:.3g}")
         return self.base | values
 
+    def explore(self, count: int, rng: np.random.Generator, start: Any = None, **fixed: Any) -> Rounds:
+        """`start` or random points, and then moves from the best along a few axes. Returns the best point."""
+        points = rng.random((-(-count // 3), len(self.axes))) if start is None else start[None][:count]
+        best, least, left = start, math.inf, count - len(points)
+        for remaining in range(ROUNDS, -1, -1):
+            if len(points):
+                scores = yield [self.at(point) | fixed for point in points]
+                if min(scores) <= least:
+                    best, least = points[np.argmin(scores)], min(scores)
+            if not (left and self.axes):
+                break
+            chances = rng.random((-(-left // remaining), len(self.axes)))
+            moved = (chances < 0.2) | (chances == chances.min(axis=1, keepdims=True))
+            moves = rng.normal(0, STRIDE * (0.4 + remaining / ROUNDS), chances.shape) * moved
+            points, left = 1 - abs(1 - abs(best + moves) % 2), left - len(moves)  # reflected at the ends
+        return best
+
 
 class FilterTask:
     usual_trials = 500
@@ -110,45 +128,19 @@ class FilterTask:
         if free and not self._constellation and len(self.scorer.data.x) <= TRACKER_SAMPLES:
             tracker = FilterParams.check(common | {"variant": "krls-t"}, signals.form)
             self._spaces.append(Space(tracker, given, base, x))
-        self._sizes = LARGER_SIZES if self._spaces[1:] and "max_size" not in given else ()
-        self._tried: list[tuple[Space | None, np.ndarray]] = [(None, np.empty(0))]
-        self._rounds: list[float] = []
-        self._shares: list[int] = []
+        self._sizes = {} if "max_size" in given else LARGER_SIZES
 
-    def candidates(self, count: int, rng: np.random.Generator) -> list[Params]:
-        """The default, and random points for half of the trials."""
-        tracked = int(TRACKER_SHARE * count) * (len(self._spaces) - 1)
-        self._sizes = self._sizes[: tracked // 4]
-        others = count - 1 - tracked
-        if self._spaces[0].solved:
-            others = min(others, max(FEWEST_SOLVED, others // SOLVED_COST))
-        counts = [others, tracked - len(self._sizes)]
-        self._shares, self._rounds = [each // 2 // len(STRIDES) for each in counts], list(STRIDES)
-        drawn = [
-            (space, point)
-            for space, each, share in zip(self._spaces, counts, self._shares)
-            for point in rng.random((each - share * len(STRIDES), len(space.axes)))
-        ]
-        return [{}, *self._trying(drawn)]
-
-    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> list[Params]:
-        order = np.argsort(scores[: len(self._tried)], kind="stable")
-        best = [[self._tried[i][1] for i in order if self._tried[i][0] is it][:2] for it in self._spaces]
-        if self._rounds and any(self._shares):
-            stride = self._rounds.pop(0)
-            return self._trying(
-                [
-                    (space, np.clip(rng.normal(points[number % len(points)], stride), 0, 1))
-                    for space, points, share in zip(self._spaces, best, self._shares)
-                    for number in range(share)
-                ]
-            )
-        sizes, self._sizes = self._sizes, ()
-        return [self._spaces[1].at(best[1][0]) | {"max_size": size} for size in sizes]
-
-    def _trying(self, points: list[tuple[Space, np.ndarray]]) -> list[Params]:
-        self._tried += points
-        return [space.at(point) for space, point in points]
+    def rounds(self, count: int, rng: np.random.Generator) -> Rounds:
+        yield [{}]
+        own, *trackers = self._spaces
+        tracked = int(TRACKER_SHARE * count) * len(trackers)
+        count -= 1 + tracked
+        yield from own.explore(min(count, max(FEWEST_SOLVED, count // SOLVED_COST)) if own.solved else count, rng)
+        if tracked:
+            shares = {size: round(share * tracked) for size, share in self._sizes.items()}
+            best = yield from trackers[0].explore(tracked - sum(shares.values()), rng)
+            for size, share in shares.items():
+                best = yield from trackers[0].explore(share, rng, best, max_size=size)
 
     def train(self, candidate: Params, score: float) -> tuple[KNLMS, Params, float]:
         model = KNLMS(**self._given | candidate)

@@ -3,9 +3,9 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..errors import DivergenceError
 from ..progress import Progress
 
 BATCHES = 64  # at most. Each takes a copy of the data to a remote worker
+Rounds = Generator[list[Any], list[float], Any]  # yields candidates, and is sent their scores
 
 
 class Search(NamedTuple):
@@ -33,33 +34,32 @@ class Task(Protocol):
     def scorer(self) -> Callable[[Sequence[Any]], Sequence[float | str]]:
         """It can be pickled, and gives the reason for a trial that failed, or infinity if it diverged."""
 
-    def candidates(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
-        """The first is the model's default, so that a search never does worse than no search."""
-
-    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> Sequence[Any]:
-        """Further candidates, given the scores of all so far. With none, the search ends."""
+    def rounds(self, count: int, rng: np.random.Generator) -> Rounds:
+        """The first candidate is the model's default, so that a search never does worse than no search."""
 
     def train(self, candidate: Any, score: float) -> tuple[Any, dict[str, Any], float]:
         """The final model, its parameters and its score, given the best trial."""
 
 
 def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
-    candidates = list(task.candidates(trials, rng))
+    rounds, candidates, scores = task.rounds(trials, rng), [], []
     outcomes: list[float | str] = []
-    scores: list[float] = []
-    with ExitStack() as stack:
+    with ExitStack() as stack, suppress(StopIteration):
         executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
         progress = stack.enter_context(Progress("tuning", trials, "trials"))
-        while fresh := candidates[len(scores) :]:
-            size = -(-len(fresh) // BATCHES)
+        fresh = next(rounds)
+        while True:
+            size = -(-len(fresh) // BATCHES) or 1
             futures = [executor.submit(task.scorer, fresh[i : i + size]) for i in range(0, len(fresh), size)]
             for future in futures:
                 stack.callback(future.cancel)
             for future in futures:
                 outcomes += (batch := future.result())
                 progress.advance(len(batch))
-            scores = [math.inf if isinstance(outcome, str) else outcome for outcome in outcomes]
-            candidates += task.refine(scores, rng)
+            latest = [math.inf if isinstance(it, str) else it for it in outcomes[len(scores) :]]
+            candidates += fresh
+            scores += latest
+            fresh = rounds.send(latest)
     reasons = Counter(
         x if isinstance(x, str) else "it diverged" for x, s in zip(outcomes, scores) if s == math.inf
     )

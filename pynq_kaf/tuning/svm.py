@@ -12,7 +12,7 @@ from ..errors import RangeError
 from ..svm.estimators import SVC, SVR
 from ..svm.examples import Examples
 from ..svm.task import groups_of, run_keywords, set_up, shuffle_within
-from .search import log_uniform
+from .search import Rounds, log_uniform
 
 ITERATIONS_PER_ROW = 200  # a trial that needs more, and more than LEAST_ITERATIONS, is discarded
 LEAST_ITERATIONS = 50_000
@@ -60,7 +60,7 @@ class SvmTask:
         self.measure = f"{count}-fold validation {measure}"
         self.scorer = Scorer(model, examples, rows, folds, weights)
 
-    def candidates(self, count: int, rng: np.random.Generator) -> list[dict[str, Any]]:
+    def rounds(self, count: int, rng: np.random.Generator) -> Rounds:
         draws = [log_uniform(rng, low, high, count - 1) for low, high in self._ranges.values()]
         drawn: list[dict[str, Any]] = [
             {name: float(f"{x:.3g}") for name, x in zip(self._ranges, values)} for values in zip(*draws)
@@ -68,10 +68,7 @@ class SvmTask:
         default = {name: getattr(self._model, name) for name in self._ranges}
         if self._weighs_classes:  # the fit then minimises what the search scores
             drawn = [candidate | {"class_weight": "balanced"} for candidate in [default, *drawn]][: count - 1]
-        return [default, *drawn]
-
-    def refine(self, scores: Sequence[float], rng: np.random.Generator) -> Sequence[dict[str, Any]]:
-        return ()
+        yield [default, *drawn]
 
     def train(self, candidate: dict[str, Any], score: float) -> tuple[SVC | SVR, dict[str, Any], float]:
         examples = replace(
