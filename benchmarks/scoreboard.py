@@ -178,7 +178,9 @@ class Equaliser:
 
     def ours(self, **options: Any) -> float:
         preamble = self.sent[:PREAMBLE]
-        return self._figure(predicted(PREAMBLE, self.heard, preamble, constellation=self.constellation, **options))
+        return self._figure(
+            predicted(PREAMBLE, self.heard, preamble, constellation=self.constellation, **options)
+        )
 
     def peers(self) -> dict[str, float]:
         linear = delayed(self.heard, range(-6, 9))
@@ -271,8 +273,13 @@ def line(name: str, task: Task, columns: list[str], peers: dict[str, float]) -> 
 def tuned(name: str, task: Online) -> str:
     began = time.process_time()
     params = pynq_kaf.tune(task.x, task.y, backend="cpu").search_.params
-    seconds, choice = time.process_time() - began, f"{params['algorithm']}, {params.get('max_size', 0)} entries"
-    return f"| {name} | {task.ours(**params, backend='cpu'):.2f} | {TASKS[name][1]} | {choice} | {seconds:.0f} |"
+    seconds, choice = (
+        time.process_time() - began,
+        f"{params['algorithm']}, {params.get('max_size', 0)} entries",
+    )
+    return (
+        f"| {name} | {task.ours(**params, backend='cpu'):.2f} | {TASKS[name][1]} | {choice} | {seconds:.0f} |"
+    )
 
 
 def main() -> None:

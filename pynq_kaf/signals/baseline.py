@@ -30,7 +30,13 @@ def likely_ages(x: np.ndarray, y: np.ndarray, newest: int) -> np.ndarray:
 
 
 def linear_predictions(
-    x: np.ndarray, y: np.ndarray, ages: np.ndarray, start: int, frozen: bool, horizon: int, judged: float = np.inf
+    x: np.ndarray,
+    y: np.ndarray,
+    ages: np.ndarray,
+    start: int,
+    frozen: bool,
+    horizon: int,
+    judged: float = np.inf,
 ) -> np.ndarray:
     """Predictions of `y` from row `start` on, and NaN elsewhere, from a bias and the best first few `ages`.
 

@@ -21,7 +21,7 @@ TAPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 ROUNDS, STRIDE = 12, 0.2  # near the best so far; the usual move, as a share of a range
 TRACKER_SHARE, TRACKER_SAMPLES = 0.25, 50_000  # of the trials, and the most samples on which it is tried
 SOLVED_COST, FEWEST_SOLVED = 30, 5  # a trial whose weights the host solves counts as that many
-LARGER_SIZES = {200: 0.12, 450: 0.03}  # and the share of the tracker's trials that each gets
+LARGER_SIZES = {200: 0.12, 500: 0.025}  # and the share of the tracker's trials that each gets
 # A search is free to pick the algorithm if the user gave none of these.
 BINDING = {"eta", "eps", "mu0", "delay", "terms", "linear", "kernel_taps", "core", "preprocess"}
 
@@ -40,6 +40,7 @@ class Space:
 
     def __init__(self, params: FilterParams, given: Params, base: Params, x: np.ndarray) -> None:
         self._params, self.solved = params, params.solved
+        self.modes = ["centred"] + ["levels"] * (params.form.kind == "forecast")
         method, core = params.learner.method, params.backend.core
         axes: dict[str, Callable[[float], Any]] = {"gamma": between(0.1, 16)}
         if params.solved:  # it keeps the structure that it chose
@@ -57,8 +58,7 @@ class Space:
             axes["forgetting"] = lambda place: 1 - between(3e-4, 0.03)(2 * place - 1) * (place > 0.5)
         if not params.solved:
             room = (core.features if params.backend.on_core else TAPS[-1]) // params.form.channels
-            modes = ["centred"] + ["levels"] * (params.form.kind == "forecast")
-            axes |= {"preprocess": among([None, *modes])} if params.preprocess == "auto" else {}
+            axes |= {"preprocess": among(self.modes)} if params.preprocess == "auto" else {}
             least = 1 + (params.preprocess == "differences")
             lengths = [taps for taps in TAPS if least <= taps <= max(least, min(room, len(x) // 8))]
             axes |= {"taps": among(lengths)} if params.taps is None else {}
@@ -66,7 +66,7 @@ class Space:
         unused = {"gamma", "eta", "mu0"} - set(params.tunable)
         self.axes = {name: axis for name, axis in axes.items() if name not in given and name not in unused}
         self.base = {name: value for name, value in base.items() if name != "algorithm"}
-        self.base["variant"] = params.variant
+        self.base |= {"variant": params.variant} | ({} if params.preprocess else {"preprocess": None})
         self._spreads = np.nanstd(np.diff(x, axis=0) if params.preprocess == "differences" else x, axis=0)
         self._spreads = np.where(self._spreads > 0, self._spreads, np.nanmax(self._spreads) or 1.0)
         self._mean_power = float(np.sum(np.nanmean(x * x, axis=0))) or 1.0
@@ -126,7 +126,7 @@ class FilterTask:
         self._spaces = [Space(params, given, base, x)]
         free = algorithm is None and not (params.backend.on_core or paper or given.keys() & BINDING)
         if free and not self._constellation and len(self.scorer.data.x) <= TRACKER_SAMPLES:
-            tracker = FilterParams.check(common | {"variant": "krls-t"}, signals.form)
+            tracker = FilterParams.check(common | {"variant": "krls-t", "preprocess": None}, signals.form)
             self._spaces.append(Space(tracker, given, base, x))
         self._sizes = {} if "max_size" in given else LARGER_SIZES
 
@@ -135,12 +135,19 @@ class FilterTask:
         own, *trackers = self._spaces
         tracked = int(TRACKER_SHARE * count) * len(trackers)
         count -= 1 + tracked
-        yield from own.explore(min(count, max(FEWEST_SOLVED, count // SOLVED_COST)) if own.solved else count, rng)
-        if tracked:
+        yield from own.explore(
+            min(count, max(FEWEST_SOLVED, count // SOLVED_COST)) if own.solved else count, rng
+        )
+        if tracked > 2:
             shares = {size: round(share * tracked) for size, share in self._sizes.items()}
-            best = yield from trackers[0].explore(tracked - sum(shares.values()), rng)
-            for size, share in shares.items():
-                best = yield from trackers[0].explore(share, rng, best, max_size=size)
+            (tracker,), size = trackers, {}
+            best = yield from tracker.explore(
+                max(1, tracked - sum(shares.values()) - len(tracker.modes)), rng
+            )
+            for size in ({"max_size": each} for each, share in shares.items() if share):
+                best = yield from tracker.explore(shares[size["max_size"]], rng, best, **size)
+            # Preprocessing makes a trial four times as long, so only the last ones have it.
+            yield [tracker.at(best) | size | {"preprocess": mode} for mode in tracker.modes]
 
     def train(self, candidate: Params, score: float) -> tuple[KNLMS, Params, float]:
         model = KNLMS(**self._given | candidate)
