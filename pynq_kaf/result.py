@@ -24,6 +24,8 @@ FIGURE_OPTIONS: dict[str, Any] = {"figsize": (9, 6), "layout": "constrained"}
 
 
 class Plotted(ABC):
+    origin: "Origin | None" = None
+
     @abstractmethod
     def _draw(self, figure: "Figure") -> None: ...
 

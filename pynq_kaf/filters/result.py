@@ -60,7 +60,7 @@ class FilterResult(Result):
     ) -> "FilterResult":
         stretches, excerpt = data.excerpt(train)
         data = data if len(stretches) > 1 else excerpt
-        given = {"warmup": model.warmup, "train": train, "constellation": constellation}
+        given = {"warmup": vars(model)["warmup"], "train": train, "constellation": constellation}
         result = cls(
             model=model,
             backend=model.backend_,
@@ -76,7 +76,7 @@ class FilterResult(Result):
             data=data,
             kept=(stretches, excerpt),
             level_unit=model.settings_.level_unit if constellation else 1.0,
-            earliest=model.lag,
+            earliest=vars(model)["lag"],
             **{name: getattr(history, name) for name in HISTORY},
         )
         if np.isnan(predictions[-1]).any() and result.skipped == len(predictions):

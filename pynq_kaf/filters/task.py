@@ -65,12 +65,14 @@ def set_up(
     model = KNLMS(algorithm)
     known_options(options, model.get_params().keys() - {"variant"} | OPTIONS, "a filter")
     train, constellation = options.pop("train", None), options.pop("constellation", None)
-    reading = [options.pop(name, None) for name in ("column", "inputs", "decimal")]
-    data = read(source, targets, *reading, options.get("lag") is not None, constellation is not None)
+    column, inputs, decimal = (options.pop(name, None) for name in ("column", "inputs", "decimal"))
+    data = read(
+        source, targets, column, inputs, decimal, options.get("lag") is not None, constellation is not None
+    )
     vars(model).update(options)
     data = _with_symbols(data, constellation)
     y, count = data.y, len(data.x)
-    if y is not None and model.taps is None and (data.series or constellation):
+    if y is not None and options.get("taps") is None and (data.series or constellation):
         vars(model)["taps"] = "auto"
     if constellation:
         if y is None:
@@ -90,11 +92,11 @@ def set_up(
         kind = "samples to train on" if train else "samples"
         raise ValueError(f"there are {rows + lost} {kind}, and this filter needs at least {lost + needed}")
     if train is None and not params.explicit:
-        if model.warmup and params.warmup >= rows:
+        if options.get("warmup") and params.warmup >= rows:
             raise ValueError(
-                f"warmup is {model.warmup}, which leaves none of the {rows} rows to score; lower it"
+                f"warmup is {params.warmup}, which leaves none of the {rows} rows to score; lower it"
             )
-        if not model.warmup and params.warmup > rows // 2:
+        if not options.get("warmup") and params.warmup > rows // 2:
             vars(model)["warmup"] = rows // 2
     return model, data, train, constellation
 
@@ -106,9 +108,8 @@ def _lost_samples(taps: int, shift: int) -> int:
 
 def _with_symbols(data: Data, constellation: str | None) -> Data:
     """A file of I and Q may hold the symbols of a real constellation."""
-    if one_of("constellation", constellation, (None, *CONSTELLATIONS)) and np.iscomplexobj(data.y):
-        return replace(data, y=np.real(np.asarray(data.y))) if CONSTELLATIONS[constellation][1] == 1 else data
-    return data
+    axes = constellation and CONSTELLATIONS[one_of("constellation", constellation, CONSTELLATIONS)][1]
+    return replace(data, y=np.asarray(data.y).real) if axes == 1 and np.iscomplexobj(data.y) else data
 
 
 def _training_rows(train: Any, count: int, scored: bool) -> int:
@@ -189,6 +190,6 @@ def _onward(model: KNLMS, part: tuple[Any, Any, Any], constellation: str | None)
 def _output(model: KNLMS, data: Data) -> np.ndarray:
     """Room for a prediction of each sample."""
     x, target = (np.asarray(signal[:1]) for signal in (data.x, data.target))
-    dtype = np.result_type(model.dtype or np.result_type(x.real, target.real), np.float32)
+    dtype = np.result_type(vars(model)["dtype"] or np.result_type(x.real, target.real), np.float32)
     dtype = np.result_type(dtype, np.complex64) if np.iscomplexobj(target) else dtype
     return data.allocate((len(data.x), *target.shape[1:]), dtype)

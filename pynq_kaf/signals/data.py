@@ -72,8 +72,8 @@ class Data:
         series = self.series
         if series is None or series.times is None or np.isnat(series.times[samples]).any():
             return np.append(samples, np.arange(ahead) + len(self.x)), "sample"
-        times = series.times[samples]
-        return np.append(times, series.next_times(ahead)) if ahead else times, series.label_name or "time"
+        times, later = series.times[samples], series.next_times(ahead) if ahead else None
+        return times if later is None else np.append(times, later), series.label_name or "time"
 
     def beside(
         self, name: str, predictions: np.ndarray, first: int, future: np.ndarray | None
@@ -134,12 +134,13 @@ def read(
 
 def from_series(series: "files.Series", estimate: bool) -> Data:
     values = IqPairs(series.values) if series.iq else series.values
-    inputs = IqPairs(series.inputs) if series.inputs_iq else series.inputs
+    inputs = IqPairs(series.inputs) if series.inputs is not None and series.inputs_iq else series.inputs
     if isinstance(inputs, np.ndarray) and inputs.shape[1] == 1:
         inputs = inputs[:, 0]
     names = np.array([series.name] * (not estimate) + list(series.input_names), object)
-    signals = (inputs, values, None) if estimate else (values, None, inputs)
-    return Data(*signals, series=series, names=names, on_disk=True)
+    if estimate:
+        return Data(inputs, values, None, series, names, on_disk=True)
+    return Data(values, None, inputs, series, names, on_disk=True)
 
 
 def is_file(source: Any) -> bool:

@@ -74,7 +74,7 @@ class Space:
     def at(self, point: np.ndarray) -> Params:
         values = {name: axis(place) for (name, axis), place in zip(self.axes.items(), point.tolist())}
         params, spreads = self._params, self._spreads
-        taps = values.get("taps", params.taps)
+        taps = values.get("taps") or params.taps or 1
         if "gamma" in values and not params.solved:  # over the mean distance between two rows
             if values.get("preprocess", params.preprocess) and spreads.max() > 2 * spreads.min():
                 spreads = np.full_like(spreads, spreads[0])
@@ -113,7 +113,7 @@ class FilterTask:
         signals = prepare(*self._data.part(slice(min(self._train or math.inf, 1 << 16))))
         params = FilterParams.check(self._given, signals.form)
         # The emulator has the board's bits, and every local core can run one.
-        common = self._given | {"backend": "emulator" if params.backend.on_core else "cpu"}
+        common: Params = self._given | {"backend": "emulator" if params.backend.on_core else "cpu"}
         self.scorer = Scorer(common, self._data, self._train, paper)
         self.measure = self.scorer.measure
         base: Params = {}

@@ -42,7 +42,8 @@ class Task(Protocol):
 
 
 def search(task: Task, trials: int, rng: np.random.Generator, executor: Executor | None) -> Any:
-    rounds, candidates, scores = task.rounds(trials, rng), [], []
+    rounds, candidates = task.rounds(trials, rng), []
+    scores: list[float] = []
     outcomes: list[float | str] = []
     with ExitStack() as stack, suppress(StopIteration):
         executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))

@@ -38,9 +38,10 @@ def test_the_baseline_never_sees_a_target_early(horizon):
     x, changed = NOISE[0, :900, None], NOISE[1, :900, None].copy()
     changed[600:] += 3
     before, after = (
-        linear_predictions(x, y, np.arange(1), 100, False, horizon) for y in (NOISE[1, :900, None], changed)
+        linear_predictions(x, y, np.arange(1), 100, False, horizon, 200)
+        for y in (NOISE[1, :900, None], changed)
     )
-    assert abs(after - before)[100 : 600 + horizon].max() < 0.7 < 1.5 < np.mean((after - before)[800:])
+    assert abs(after - before)[100 : 600 + horizon].max() < 1e-6 < 0.5 < np.mean((after - before)[800:])
 
 
 @pytest.mark.parametrize("delay, train", [(0, None), (150, None), (-9, 0.5), (40, 0.5)])

@@ -146,6 +146,6 @@ def test_under_train_the_score_is_frozen_and_no_later_target_is_seen():
 
 
 def test_a_search_picks_the_algorithm_only_when_it_is_free_to():
-    assert pynq_kaf.tune(SERIES, trials=60).params_["algorithm"] == "krls-t"
+    assert pynq_kaf.tune(SERIES[:1000], taps=7, warmup=100, trials=120).params_["algorithm"] == "krls-t"
     for given in ({"algorithm": "knlms"}, {"backend": "emulator"}, {"core": "ultra96"}):
-        assert "knlms" in pynq_kaf.tune(SERIES[:800], trials=10, **given).params_["algorithm"]
+        assert "knlms" in pynq_kaf.tune(SERIES[:300], taps=3, trials=16, **given).params_["algorithm"]
