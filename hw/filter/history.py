@@ -85,7 +85,7 @@ class HistoryGroup(Block):
         return [Timed(total, core.history_bits + 1) for total in totals]
 
 
-class History(Block):
+class TermHistory(Block):
     """`sums[i]` is the product of a token's `levels` with those of the token i + 1 before it.
 
     The levels come `LEVELS_TIME` stages after the token.

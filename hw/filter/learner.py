@@ -11,7 +11,7 @@ from .corrector import Corrector
 from .correlator import FRACTION, Correlator
 from .dictionary import Dictionary
 from .gain import Gain
-from .history import History
+from .history import TermHistory
 from .phase import PhaseLoop
 from .queue import Queue
 from .registers import Registers
@@ -108,11 +108,13 @@ def _products(
     if not earlier:
         return norm, []
 
-    p.m.submodules.history = history = History(core)
-    time = max(ops.start, dictionary.latency - History.LEVELS_TIME)
+    p.m.submodules.history = history = TermHistory(core)
+    time = max(ops.start, dictionary.latency - TermHistory.LEVELS_TIME)
     p.drive(time, history, op=ops.stage(time), entry=token["entry"], data=token["data"])
     p.drive(
-        time + History.LEVELS_TIME, history, levels=[Timed(v, dictionary.latency) for v in dictionary.levels]
+        time + TermHistory.LEVELS_TIME,
+        history,
+        levels=[Timed(v, dictionary.latency) for v in dictionary.levels],
     )
 
     def share(by_token: Value, by_row: Value) -> Value:
