@@ -34,18 +34,38 @@ INLINE void summarise(const learning *with, int r, const bool plain, level (*sum
     *(tile_numbers *)&sums[LOOKAHEAD][r] += norm * 0;
 }
 
-/* Adds the update that is due to the weights, and returns their product with the row's values. */
-INLINE number update_and_weigh(vlane *weights, int vectors, const vlane *due, number step, const vlane *values) {
-    vlane even = (weights[0] = vfma(vsplat(step), due[0], weights[0])) * values[0];
-    if (vectors < 2) return vsum(even);
-    vlane odd = (weights[1] = vfma(vsplat(step), due[1], weights[1])) * values[1];
-    int v = 2;
-    for (; v + 1 < vectors; v += 2) {
-        even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), values[v], even);
-        odd = vfma(weights[v + 1] = vfma(vsplat(step), due[v + 1], weights[v + 1]), values[v + 1], odd);
+/* Adds the updates that are due to each output's weights, and finds their products with the row's values. */
+INLINE void update_and_weigh(vlane *const *weights, const int outputs, ptrdiff_t vectors, const vlane *due,
+                             const number *steps, const vlane *values, number *products) {
+#define WEIGH(v, into)                                                                   \
+    do {                                                                                 \
+        const vlane change = due[v], value = values[v];                                  \
+        UNROLL for (int o = 0; o < outputs; o++) {                                       \
+            const vlane weight = weights[o][v] = vfma(vsplat(steps[o]), change, weights[o][v]); \
+            into;                                                                        \
+        }                                                                                \
+    } while (0)
+    vlane even[KAF_MAX_OUTPUTS], odd[KAF_MAX_OUTPUTS];
+    WEIGH(0, even[o] = weight * value);
+    if (vectors > 1) {
+        WEIGH(1, odd[o] = weight * value);
+        ptrdiff_t v = 2;
+        for (; v + 1 < vectors; v += 2) {
+            WEIGH(v, even[o] = vfma(weight, value, even[o]));
+            WEIGH(v + 1, odd[o] = vfma(weight, value, odd[o]));
+        }
+        if (v < vectors) WEIGH(v, even[o] = vfma(weight, value, even[o]));
+        UNROLL for (int o = 0; o < outputs; o++) even[o] += odd[o];
     }
-    if (v < vectors) even = vfma(weights[v] = vfma(vsplat(step), due[v], weights[v]), values[v], even);
-    return vsum(even + odd);
+    if (outputs == 1) {
+        *products = vsum(even[0]);
+        return;
+    }
+    const vmask lanes = LANE_INDICES, is_odd = (lanes & 1) != 0;
+    vlane sums = __builtin_shuffle(even[0], even[1], lanes + (is_odd & (int)LANES)) +
+                 __builtin_shuffle(even[0], even[1], (lanes ^ 1) + (is_odd & (int)LANES));
+    UNROLL for (int step = 2; step < LANES; step *= 2) sums += __builtin_shuffle(sums, lanes ^ step);
+    products[0] = sums[0], products[1] = sums[1];
 }
 
 /* `plain` is a weight delay of 1, with targets. If `held` is not 0, it is the number of vectors in a row, and the
@@ -75,18 +95,20 @@ INLINE void learn_with(kaf_filter *f, int first, int count, const int outputs, c
         for (int i = 1; i <= reach; i++) history[o][KAF_MAX_TERMS - i] = updates[(row - i) & wrap].steps[o];
     }
 
+    vlane *const in_use[] = {held ? registers[0] : weights[0], held ? registers[1] : weights[outputs - 1]};
     summarise(&with, 0, plain, sums);
     for (int r = 0; r < count; r++) {
         /* The next tile's sums fill the time in which this one's rows wait for each other. */
         if (r % TILE == 0 && r + TILE < count) summarise(&with, r + TILE, plain, sums);
         update *latest = &updates[(row + r) & wrap];
-        const vlane *values = with.values[r], *due_values = with.values[r - depth];
+        number due[KAF_MAX_OUTPUTS], weighed[KAF_MAX_OUTPUTS];
+        UNROLL for (int o = 0; o < outputs; o++)
+            due[o] = plain ? recent[o][LOOKAHEAD] : updates[(row + r - depth) & wrap].steps[o];
+        update_and_weigh(in_use, outputs, with.vectors, with.values[r - depth], due, with.values[r], weighed);
         UNROLL for (int o = 0; o < outputs; o++) {
-            const number due = plain ? recent[o][LOOKAHEAD] : updates[(row + r - depth) & wrap].steps[o];
             number missing = sums[LOOKAHEAD][r] * recent[o][LOOKAHEAD - 1], *steps = history[o] + KAF_MAX_TERMS;
             UNROLL for (int i = LOOKAHEAD - 1; i > 0; i--) missing = fused(sums[i][r], recent[o][i - 1], missing);
-            const number lagging =
-                update_and_weigh(held ? registers[o] : weights[o], with.vectors, due_values, due, values);
+            const number lagging = weighed[o];
             const int at = r * outputs + o;
             number prediction = lagging + missing;
             if (deciding) targets[at] = decision(f, bases[at] + prediction) - bases[at];
