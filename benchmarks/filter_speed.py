@@ -23,6 +23,7 @@ import scipy.linalg
 
 import pynq_kaf
 from pynq_kaf._native import ffi, lib
+from pynq_kaf.cores.filter import FilterCore
 from pynq_kaf.datasets import amplifier, mackey_glass, wideband
 from pynq_kaf.filters.engines.cpu import CpuEngine
 from pynq_kaf.filters.engines.protocol import Engine, FilterSettings, Rows
@@ -104,19 +105,31 @@ def build_yardstick(folder: str, rows: Rows, s: FilterSettings) -> Contestant:
     return run
 
 
+def through_run(series: np.ndarray, s: FilterSettings, **options: Any) -> np.ndarray:
+    numbers = {name: getattr(s, name) for name in ("taps", "max_size", "gamma", "eta", "eps", "mu0")}
+    return pynq_kaf.run(series, preprocess=None, **numbers, **options).predictions
+
+
 def against_yardstick(kind: str, series: np.ndarray, repeats: int) -> None:
     signals = amplifier_signals(len(series)) if kind == "complex" else None
-    print(f"\n{f'{kind}: ns a row':28}{'plain C':>8}{'engine':>19}")
-    ratios = []
+    public: dict[str, dict[str, Any]] = {
+        "run()": {"algorithm": "knlms", "backend": "cpu"},
+        "emulator": {"algorithm": "knlms", "backend": "emulator"},
+        "emulator, 15 terms": {"algorithm": "dknlms-ct", "backend": "emulator", "delay": (1, 16)},
+    }
+    public, ratios = public if kind == "kernel" else {}, []
+    print(f"\n{f'{kind}: ns a row':28}{'plain C':>8}", *(f"{name:>19}" for name in ["engine", *public]))
     for entries, features, linear in SIZES[kind]:
         settings = knlms(entries, features, linear, 2 if signals else 1)
         rows = complex_rows(*signals, settings.taps) if signals else forecast_rows(series, settings.taps)
+        core = FilterCore(entries=entries, features=features, correction_terms=15) if public else None
         ours = [partial(predictions, partial(CpuEngine, settings, np.float32), rows, settings.outputs)]
+        ours += [partial(through_run, series, settings, core=core, **options) for options in public.values()]
         with tempfile.TemporaryDirectory() as folder:
             plain = build_yardstick(folder, rows, settings)
             (theirs, *times), (expected, *answers) = race(rows.length, repeats, plain, *ours)
-        for answer in answers:
-            check(kind, answer, expected, 1e-4)
+        for name, answer in zip(["engine", *public], answers):
+            check(name, answer, expected, 0.2 if "emulator" in name else 1e-4)
         ratios.append([theirs / each for each in times])
         name = f"{entries} x {features}" + (f" and {linear} linear" if linear else "")
         print(f"{name:28}{theirs:8.1f}", *(f"{t:11.1f} ({theirs / t:4.2f}x)" for t in times))
@@ -138,10 +151,10 @@ def memory_polynomial(x: np.ndarray, y: np.ndarray, taps: int = 20, orders: int 
 
 def against_polynomial(count: int, repeats: int) -> None:
     (x, y), settings = amplifier_signals(count), knlms(59, 4, 32, 2)
-    ours = {
-        "engine, 59 x 4 and 32 linear": partial(
-            predictions, partial(CpuEngine, settings, np.float32), complex_rows(x, y, settings.taps), 2
-        )
+    build, rows = partial(CpuEngine, settings, np.float32), complex_rows(x, y, settings.taps)
+    ours: dict[str, Contestant] = {
+        "engine, 59 x 4 and 32 linear": partial(predictions, build, rows, 2),
+        "run() with no parameters": lambda: pynq_kaf.run(x, y, backend="cpu").predictions,
     }
     (theirs, *times), _ = race(count, min(repeats, 3), partial(memory_polynomial, x, y), *ours.values())
     print(f"\n{'ns a complex sample':36}\n{'memory polynomial, 20 x 5':36}{theirs:9.1f}")

@@ -22,12 +22,12 @@ static void draw_trial(trial *t, uint32_t *seed) {
     t->settings.kernel = draw(seed, 2) ? KAF_FILTER_RBF : draw(seed, 4);
     t->settings.coarse = draw(seed, 2) ? &coarse_levels : NULL;
     if (t->settings.method == KAF_FILTER_LMS) t->settings.kernel = KAF_FILTER_RBF;
-    const bool krls = t->settings.method >= KAF_FILTER_KRLS, mixed = !krls && !core;
+    const bool krls = t->settings.method >= KAF_FILTER_KRLS, mixed = !krls;
 
     kaf_schedule *s = &t->schedule;
     *s = (kaf_schedule){.positions = t->positions};
     s->channels = 1 + draw(seed, MOST_CHANNELS);
-    s->outputs = !core && s->channels > 1 ? 1 + draw(seed, 2) : 1;
+    s->outputs = s->channels > 1 ? 1 + draw(seed, 2) : 1;
     s->taps = 1 + draw(seed, MOST_TAPS);
     s->max_size = sizes[draw(seed, COUNT(sizes))];
     s->dictionary_delay = delays[draw(seed, COUNT(delays))];
@@ -40,7 +40,7 @@ static void draw_trial(trial *t, uint32_t *seed) {
     s->linear = mixed && draw(seed, 2);
     s->linear_differences = draw(seed, 2);
     s->bias = mixed && draw(seed, 2);
-    s->levels = mixed && (s->outputs == 1 || s->channels % 2 == 0) && !draw(seed, 3) ? 4 : 0;
+    s->levels = mixed && !core && (s->outputs == 1 || s->channels % 2 == 0) && !draw(seed, 3) ? 4 : 0;
     const int most = mixed && !draw(seed, 4) ? 0 : COUNT(t->positions);
     const int seen = (s->taps - s->kernel_differences) * s->channels;
     for (int i = 0; i < seen && s->features < most; i += 1 + draw(seed, 3)) t->positions[s->features++] = i;
