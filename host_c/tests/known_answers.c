@@ -63,11 +63,14 @@ static void plain_knlms(const float *signal, int taps, int max_size, double *out
 }
 
 static void check_against(const double *expected, kaf_filter *filter, const float *signal, int taps, double tolerance) {
-    double out[ROWS];
-    const kaf_outcome outcome =
-        kaf_filter_run(filter, signal, signal + taps, KAF_SAMPLE_FLOAT32, ROWS, taps - 1, out, KAF_SAMPLE_FLOAT64);
+    double doubles[ROWS];
+    float floats[ROWS];
+    const bool precise = tolerance < 1e-6;
+    void *out = precise ? (void *)doubles : floats;
+    const kaf_outcome outcome = kaf_filter_run(filter, signal, signal + taps, KAF_SAMPLE_FLOAT32, ROWS, taps - 1, out,
+                                               precise ? KAF_SAMPLE_FLOAT64 : KAF_SAMPLE_FLOAT32);
     CHECK(outcome.done == ROWS);
-    for (int n = 0; n < ROWS; n++) CHECK_NEAR(out[n], expected[n], tolerance);
+    for (int n = 0; n < ROWS; n++) CHECK_NEAR(precise ? doubles[n] : floats[n], expected[n], tolerance);
     kaf_filter_free(filter);
 }
 
