@@ -65,6 +65,8 @@ class Space:
             base = {"lag": base.get("lag", 0)} if params.shift is None else {}
         unused = {"gamma", "eta", "mu0"} - set(params.tunable)
         self.axes = {name: axis for name, axis in axes.items() if name not in given and name not in unused}
+        if "mu0" in self.axes and params.max_size is None:  # as when the filter chooses it
+            base = base | {"max_size": params.size_limit(params.given_settings().linear_taps, params.linear)}
         self.base = {name: value for name, value in base.items() if name != "algorithm"}
         self.base |= {"variant": params.variant} | ({} if params.preprocess else {"preprocess": None})
         self._spreads = np.nanstd(np.diff(x, axis=0) if params.preprocess == "differences" else x, axis=0)

@@ -44,9 +44,9 @@ class Scorer:
 
 def _a_priori_error(model: KNLMS, data: Data) -> float:
     predictions = model.learn(data.x, data.y, inputs=data.inputs, skip_gaps=True)
-    first = model.history_.first
-    start = max(0, min(len(data.x) // 2 - first, len(predictions) - 1))
-    return mse(np.asarray(data.target[first + start : first + len(predictions)]), predictions[start:])
+    stop = len(data.x) - (0 if data.y is None else max(0, model.history_.lag))
+    count = max(1, min(stop - len(data.x) // 2, len(predictions)))
+    return mse(np.asarray(data.target[stop - count : stop]), predictions[-count:])
 
 
 def _frozen_error(model: KNLMS, data: Data) -> float:
