@@ -119,9 +119,11 @@ class Result(Plotted):
 
 
 def json_value(value: Any) -> Any:
-    """`value` with NumPy's types replaced by Python's, and None for a number that is not finite."""
+    """`value` with NumPy's types replaced by Python's, a pair for a complex number, and None if not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, complex):
+        value = [value.real, value.imag]
     if isinstance(value, dict):
         return {str(key): json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

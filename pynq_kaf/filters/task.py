@@ -33,7 +33,7 @@ def run_filter(
     if test is not None and options.get("train") is None and options.get("constellation") is None:
         options["train"] = 1.0
     model, data, train, constellation = set_up(source, targets, algorithm, test is None, **options)
-    result = learned(model, data, train, constellation)
+    steps, result = _steps(forecast, model, data), learned(model, data, train, constellation)
     if test is not None:
         reading = {name: options.get(name) for name in ("column", "decimal", "constellation")}
         if targets is not None and not isinstance(test, tuple):
@@ -45,17 +45,19 @@ def run_filter(
         result.solves, result.notes = trained.solves, trained.notes + result.notes
         if result.origin and trained.origin:
             result.origin += trained.origin
-    return _continued(result, forecast)
-
-
-def _continued(result: FilterResult, steps: Any) -> FilterResult:
-    if steps is not None:
-        if result.data.y is not None:
-            raise ValueError(
-                "forecast= continues a series, but these targets are estimated from other signals"
-            )
-        result.future = result.model.forecast(whole("forecast", steps, 1))
+    result.future = model.forecast(steps) if steps else None
     return result
+
+
+def _steps(forecast: Any, model: KNLMS, data: Data) -> int:
+    steps, horizon = 0 if forecast is None else whole("forecast", forecast, 1), vars(model)["horizon"]
+    if steps and data.y is not None:
+        raise ValueError("forecast= continues a series, but these targets are estimated from other signals")
+    if steps > horizon and data.inputs is not None:
+        raise ValueError(
+            f"{steps:,} steps need the future of the inputs; train with horizon={steps}, or without inputs"
+        )
+    return steps
 
 
 def set_up(
@@ -126,6 +128,8 @@ def learned(model: KNLMS, data: Data, train: int | None, constellation: str | No
     began = time.perf_counter()
     predictions = drive(model, data, train, constellation)
     seconds, history = time.perf_counter() - began, model.history_
+    if train:  # the fit ends any warm-up
+        history = history._replace(warmup=max(0, min(history.warmup, train - history.first)))
     if data.names is not None:
         model.feature_names_in_ = data.names
     return FilterResult.of(model, data, predictions, seconds, history, train, constellation)
@@ -166,7 +170,14 @@ def predict_filter(
         data = read(
             source, targets, column or (names and names[0]), names and names[1:], decimal, False, False
         )
-    data, began = _with_symbols(data, constellation), time.perf_counter()
+    if estimate and targets is None and column is None:
+        gap = np.nan * model.intercept_  # of a target's kind and shape
+        data.y = np.broadcast_to(gap, (len(data.x), *gap.shape))
+    data, steps, began = (
+        _with_symbols(data, constellation),
+        _steps(forecast, model, data),
+        time.perf_counter(),
+    )
     predictions = _onward(model, data.part(slice(None)), constellation)(out=_output(model, data))
     # The first rows also hold samples that the model had from before, and are dropped.
     lag = params.get("lag", -params.get("horizon", 1))
@@ -176,9 +187,9 @@ def predict_filter(
     saturated = model.history_.saturated - before.saturated
     history = before._replace(first=stale - max(lag, 0), warmup=0, solves=0, saturated=saturated, notes=())
     seconds = time.perf_counter() - began
-    return _continued(
-        FilterResult.of(model, data, predictions[stale:], seconds, history, 0, constellation), forecast
-    )
+    result = FilterResult.of(model, data, predictions[stale:], seconds, history, 0, constellation)
+    result.future = model.forecast(steps) if steps else None
+    return result
 
 
 def _onward(model: KNLMS, part: tuple[Any, Any, Any], constellation: str | None) -> Callable[..., np.ndarray]:

@@ -86,14 +86,13 @@ class Data:
             columns[series.label_name or "label"] = labels
         elif not self.spills:
             columns["sample"] = np.arange(count + steps)
+        gap = complex(np.nan, np.nan) if np.iscomplexobj(predictions) else np.nan
         name = f"{name} (measured)" if name in (*columns, "prediction") else name
         values = series.values if series is not None and self.spills else np.asarray(self.target)
         if len(values) < count + steps and not self.spills:
-            values = np.concatenate(
-                [values, np.full((count + steps - len(values), *values.shape[1:]), np.nan)]
-            )
+            values = np.concatenate([values, np.full((count + steps - len(values), *values.shape[1:]), gap)])
         predicted = self.allocate((count + steps, *predictions.shape[1:]), predictions.dtype)
-        predicted[:] = np.nan
+        predicted[:] = gap
         predicted[first : first + len(predictions)] = predictions
         if future is not None:
             predicted[count:] = future

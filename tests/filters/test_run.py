@@ -110,6 +110,7 @@ def test_the_plots_show_the_predictions_and_the_learning_curve(data):
         (SERIES, {"train": 5, "taps": 9}, ValueError, "5 samples to train on"),
         (SERIES, {"targets": SERIES[1:]}, ValueError, "1,199 targets"),
         (SERIES, {"targets": SERIES, "forecast": 3}, ValueError, "continues a series"),
+        (SERIES, {"inputs": SERIES, "forecast": 3}, ValueError, "future of the inputs"),
         (SERIES, {"constellation": "qam16"}, ValueError, "symbols of a preamble"),
         (SERIES, {"targets": SERIES, "constellation": "pam4"}, ValueError, "needs train="),
         (SERIES * 1e200, {}, pynq_kaf.RangeError, "scale them"),
@@ -187,6 +188,27 @@ def test_no_target_after_train_reaches_the_model(backend, lag):
     errors = frozen.predict(heard[900 + lag - 4 : 1500 + min(lag, 0)]) - sent[900 : 1500 - max(lag, 0)]
     assert result.mse == pytest.approx(np.mean(errors**2), rel=1e-4)
     assert result.nmse_db == pytest.approx(10 * np.log10(np.mean(errors**2)), abs=1e-3)
+
+
+def test_a_training_part_shorter_than_a_warm_up_leaves_all_the_rest_scored():
+    result = pynq_kaf.run(SERIES[:300], train=200, taps=3)
+    assert result.mse == pytest.approx(np.mean((result.predictions[-100:] - SERIES[200:300]) ** 2))
+
+
+def test_test_data_need_no_targets(tmp_path):
+    x = wideband(400)
+    known, blind = (pynq_kaf.run(x, 2j * x, test=it, taps=2, lag=1) for it in ((x[:50], 2j * x[:50]), x[:50]))
+    np.testing.assert_allclose(blind.predictions, 2j * x[:49], atol=1e-3)
+    assert known.nmse_db < -60 and np.isnan(blind.mse) and "no targets" in str(blind)
+    blind.write(tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().endswith("49,,,,\n")
+
+
+def test_a_complex_forecast_is_pairs_in_json():
+    result = pynq_kaf.run(np.exp(0.3j * np.arange(200)), forecast=1)
+    assert json.loads(json.dumps(result.to_dict()))["future"] == [
+        pytest.approx([np.cos(60), np.sin(60)], abs=1e-3)
+    ]
 
 
 def test_a_frames_inputs_are_tapped_as_arrays_are():
