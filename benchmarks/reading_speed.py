@@ -94,7 +94,7 @@ def main() -> None:
                 tracemalloc.stop()
                 if values is not None:
                     np.testing.assert_allclose(values, case.peer(), rtol=1e-12)
-                ours, peer = best_cpu_times([case.ours, case.peer], 3 if rows > 100_000 else 15)
+                ours, peer = best_cpu_times([case.ours, case.peer], 2 if rows > 100_000 else 9)
                 print(
                     f"{case.name:<32}{rows if values is None else len(values):>10,}"
                     f"{path.stat().st_size / 1e6:>8.2f}{ours * 1e3:>10.2f}{peer * 1e3:>10.2f}"

@@ -22,7 +22,7 @@ class Calendar:
             rules = [i for i, rule in enumerate(self._days_of(months)) if (rule == days).all()]
             if rules:
                 self._day_rule, self._times = rules[0], months.astype(float)
-        self._step = _usual_step(self._times)
+        self._step = _usual_step(self._times) or (DAY if dated else 1.0)
 
     def _days_of(self, months: np.ndarray) -> list[np.ndarray]:
         """The same day of each month or else its last, its first business day, and its last business day."""
@@ -92,7 +92,7 @@ class Calendar:
 def _usual_step(times: np.ndarray) -> float:
     steps = np.diff(times)
     steps = np.sort(steps[steps > 0])
-    return float(steps[(len(steps) - 1) // 2]) if len(steps) else 1.0
+    return float(steps[(len(steps) - 1) // 2]) if len(steps) else 0.0
 
 
 def _starts_summer(ticks: np.ndarray, skipped: np.ndarray) -> np.ndarray:

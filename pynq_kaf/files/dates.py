@@ -136,7 +136,7 @@ class Dates:
             clock[rows], sign = hour * HOUR + np.rint(seconds * SECOND), 1 if "+" in text else -1
             zone[rows] = sign * (part.get("zone", 0) + minutes // 100 + minutes % 100 / 60)
         if not any("year" in (roles or ()) for roles in meanings):  # a leap year only if it shows
-            months += 12 * (not ((months % 12 == 1) & (days == 28)).any())
+            months += 12 * (not ((months == 12 * 2000 + 1) & (days == 28)).any())
         known = np.flatnonzero(months == months)
         months, ticks = months[known], np.full(len(texts), np.nan)
         if len(known) and months.max() < 1200:  # two-digit years may pass from one century to the next
@@ -148,6 +148,8 @@ class Dates:
 
     def spell(self, ticks: np.ndarray) -> np.ndarray:
         """Ticks as UTF-8 text, in the manner of the last date."""
+        if (as_times(ticks) >= np.datetime64("10000")).any():
+            raise ValueError("dates past the year 9999 cannot be written; ask for fewer steps")
         pairs = (zip(FIELD.finditer(s), roles or ()) for s, roles in zip(self._shapes, self._meanings))
         narrow = {role for pair in pairs for field, role in pair if len(field[0]) == 1}
         if narrow & {"day", "month"} or re.search(rb"\d(?:st|nd|rd|th)", self._example):

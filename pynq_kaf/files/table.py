@@ -17,6 +17,7 @@ from .cells import MISSING, TRUTH, Kind, column_kind, is_id_name, parse_number, 
 MAX_COLUMNS, MAX_TEXT_BYTES = 100_000, 128
 FILL_VALUES = np.array([-9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999])
 COUNTER_NAMES = {"index", "idx", "i", "n", "k", "no", "nr", "sample", "step", "frame", "record"}  # if rising
+MISPLACED_GROUP = r"[{0}](?:(?!\d\d\d(?!\d))|(?<!\d.)|(?<=\d{{4}}.))|(?:(?<![\d{0}])0|[{1}eE][-+]?)\d*[{0}]"
 QUADRATURES = {"i": "q", "re": "im", "real": "imag"}
 
 
@@ -84,12 +85,15 @@ class Column:
         """An array, or None unless each cell is a number, a gap or a truth value."""
         if not self.is_text:
             return None if self.kind is Kind.DATE else as_numbers(self.data, self.title, allow_complex=True)
-        plain = "_" not in self.data and (self.decimal == "." or "." not in self.data)
-        cells, numbers = self.data.split("\0"), []
-        pointed = self.data.replace(",", ".").split("\0") if self.decimal == "," else cells
-        for cell, simple in zip(cells, pointed):
+        # float() takes most cells, once sound marks for thousands are gone. It must not take 1_000.
+        group, numbers = ".,".replace(self.decimal, ""), []
+        text = self.data.replace("_", "?")
+        if group in text:
+            unsound = re.search(MISPLACED_GROUP.format(group, self.decimal), text)
+            text = text.replace(group, "?" if unsound else "")
+        for cell, simple in zip(self.data.split("\0"), text.replace(",", ".").split("\0")):
             try:
-                numbers.append(float(simple if plain else ""))
+                numbers.append(float(simple))
             except ValueError:
                 if (number := self.number(unquoted(cell))) is None:
                     return None

@@ -68,7 +68,7 @@ def test_any_dialect_reads_back(
 def test_a_column_reads_each_spelling_as_a_lone_cell_does(saved, decimal):
     rng = np.random.default_rng(0)
     parts = ["1", "12", "123", "456", "0", "000", ",", ",", ".", ".", " ", "'", "-", "$", "e2"]
-    for _ in range(400):
+    for _ in range(600):
         cell = "".join(rng.choice(parts, rng.integers(2, 7)))
         expected = parse_number(unquoted(cell), decimal)
         path = saved(f"t;x\n0;7\n1;7\n2;{cell}\n3;7\n4;7\n5;7\n")
