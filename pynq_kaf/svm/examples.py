@@ -11,14 +11,14 @@ from ..checks import as_dense, as_targets, as_weights
 from . import inputs
 from .estimators import SVR, OneClassSVM
 from .model import SupportVectorMachine
-from .tables import Table, read_table
+from .tables import FeatureTable, read_table
 
 
 @dataclass
 class Examples:
     """A user's rows, all of them. `table.notes` has what was decided in reading them."""
 
-    table: Table
+    table: FeatureTable
     y: np.ndarray | None
     target_name: str
     origin: "files.Origin"
@@ -52,7 +52,7 @@ class Examples:
         if self.y is not None:
             model.target_name_ = self.target_name
 
-    def features(self, model: SupportVectorMachine, rows: np.ndarray, train: np.ndarray) -> Table:
+    def features(self, model: SupportVectorMachine, rows: np.ndarray, train: np.ndarray) -> FeatureTable:
         if model.kernel != "precomputed":
             return self.table[rows]
         inputs.check_symmetric(self.table.numbers, "the precomputed kernel")
@@ -115,7 +115,7 @@ def _from_file(found: "files.Labelled") -> Examples:
     return Examples(table, found.y, found.label_name, found.origin)
 
 
-def _from_arrays(table: Table, targets: Any, classes: bool) -> Examples:
+def _from_arrays(table: FeatureTable, targets: Any, classes: bool) -> Examples:
     check = inputs.as_labels if classes else as_targets
     y = None if targets is None else check(targets, table.numbers.shape[0])
     return Examples(

@@ -169,14 +169,14 @@ class SupportVectorMachine(Estimator):
         weights.flags.writeable = False  # a write would change nothing in the model
         return weights
 
-    def _as_table(self, X: Any) -> tables.Table:
+    def _as_table(self, X: Any) -> tables.FeatureTable:
         table = tables.read_table(self._match_columns(X), self.categories_)
         check_finite(table.numbers, "X", allow_nan=self.fill_ is not None)
         self._check_width(table.numbers.shape[1])
         tables.tell_of_unseen(table, self.categories_)
         return table
 
-    def _coded(self, table: tables.Table) -> np.ndarray:
+    def _coded(self, table: tables.FeatureTable) -> np.ndarray:
         """Rows like `support_vectors_`: with text coded and gaps filled, but not scaled."""
         return tables.filled(tables.encode(table, self.categories_), self.fill_)
 
@@ -268,7 +268,7 @@ class SupportVectorMachine(Estimator):
         return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=accepted)
 
 
-def _learn_preprocessing(table: tables.Table, centres: bool) -> tuple[np.ndarray, dict[str, Any]]:
+def _learn_preprocessing(table: tables.FeatureTable, centres: bool) -> tuple[np.ndarray, dict[str, Any]]:
     """The coded rows, and the fitted attributes that code and scale others."""
     columns = check_finite(table.numbers, "X", allow_nan=True).shape[1]
     categories = tables.find_categories(table)

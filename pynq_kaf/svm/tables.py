@@ -18,7 +18,7 @@ ID_SHARE = 0.9  # of a text column's cells; if so many differ, they are no categ
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     """`numbers` is an array or a CSR matrix, with NaN for a gap. Text is held as its place in `words`."""
 
     numbers: Any
@@ -26,7 +26,7 @@ class Table:
     columns: Sequence[str] = ()
     notes: list[str] | None = None  # collects what would otherwise be warnings
 
-    def __getitem__(self, rows: Any) -> "Table":
+    def __getitem__(self, rows: Any) -> "FeatureTable":
         return replace(self, numbers=self.numbers[rows])
 
     def title(self, column: int) -> str:
@@ -45,12 +45,12 @@ class Table:
         return [self.words[column][place] for place in used], counts
 
 
-def read_table(X: Any, text: Collection[int] | None = None) -> Table:
+def read_table(X: Any, text: Collection[int] | None = None) -> FeatureTable:
     """`text` lists the text columns. Left out, they are those with a word that is no number and no gap."""
-    if isinstance(X, Table):
+    if isinstance(X, FeatureTable):
         return X
     names = column_names(X)
-    named = Table(None, {}, () if names is None else names.tolist())
+    named = FeatureTable(None, {}, () if names is None else names.tolist())
     try:
         numbers = as_table(X)
     except ValueError:
@@ -66,7 +66,9 @@ def read_table(X: Any, text: Collection[int] | None = None) -> Table:
     return replace(named, numbers=as_table(cells))
 
 
-def _read_column(table: Table, column: int, cells: list[Any], text: Collection[int] | None) -> list[Any]:
+def _read_column(
+    table: FeatureTable, column: int, cells: list[Any], text: Collection[int] | None
+) -> list[Any]:
     """The cells without their text. A text column's words go into `table`."""
     from ..files.cells import MISSING, MISSING_LABELS
 
@@ -117,7 +119,7 @@ def _spellings(item: Any) -> list[Any]:
     return [" ".join(spell(item).casefold().split()).rstrip("."), *([] if number is None else [number])]
 
 
-def find_categories(table: Table) -> Categories:
+def find_categories(table: FeatureTable) -> Categories:
     categories = {}
     for column in table.words:
         categories[column], counts = table.words_in(column)
@@ -148,7 +150,7 @@ def coded_edges(columns: int, categories: Categories) -> np.ndarray:
     return np.cumsum(widths) - 1
 
 
-def encode(table: Table, categories: Categories) -> np.ndarray:
+def encode(table: FeatureTable, categories: Categories) -> np.ndarray:
     """Each text column becomes a column of 0 and 1 for each of its categories, or of NaN for a gap."""
     numbers = as_dense(table.numbers)
     if not categories:
@@ -163,7 +165,7 @@ def encode(table: Table, categories: Categories) -> np.ndarray:
     return coded
 
 
-def tell_of_unseen(table: Table, categories: Categories) -> None:
+def tell_of_unseen(table: FeatureTable, categories: Categories) -> None:
     for column, known in categories.items():
         if known and (unseen := match(table.words_in(column)[0], known)[0][len(known) :]):
             listed = ", ".join(f"{word!r:.40}" for word in unseen[:5]) + " and more" * (len(unseen) > 5)

@@ -14,7 +14,7 @@ from .estimators import SVC, SVR, OneClassSVM
 from .examples import Examples, new_examples, training_examples
 from .model import SupportVectorMachine
 from .results import ClassifierResult, OneClassResult, RegressorResult, SvmResult
-from .tables import Table
+from .tables import FeatureTable
 
 # Each algorithm's estimator, and the defaults in which `run()` differs from it.
 MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -60,7 +60,16 @@ def run_keywords(model: SupportVectorMachine, always: tuple[str, ...]) -> dict[s
 
 def run_svm(data: Any, targets: Any, algorithm: str, **options: Any) -> SvmResult:
     own = (*RUN_OPTIONS, "normal") if algorithm == "one-class" else RUN_OPTIONS
-    model, examples, rows = set_up(data, targets, algorithm, options, own)
+    test_label = None
+    try:
+        model, examples, rows = set_up(data, targets, algorithm, options, own)
+    except ValueError:
+        if algorithm != "one-class" or options.get("test") is None or options.get("label") is None:
+            raise
+        test_label = options.pop(
+            "label"
+        )  # a file of normal rows needs no labels, though the test file has them
+        model, examples, rows = set_up(data, targets, algorithm, options, own)
     skipped, outliers, normal = len(examples.weights) - len(rows), NO_ROWS, options.get("normal")
     if isinstance(model, OneClassSVM) and examples.y is not None:
         normal = _normal_label(examples, rows, normal)
@@ -83,7 +92,7 @@ def run_svm(data: Any, targets: Any, algorithm: str, **options: Any) -> SvmResul
     if options.get("test") is None:
         table = examples.features(model, test, train)
     else:
-        tested = new_examples(model, options["test"], None, options.get("decimal"))
+        tested = new_examples(model, options["test"], test_label, options.get("decimal"))
         test = tested.usable(model.fill_ is not None, needs_target=False)
         table, skipped = tested.table[test], skipped + len(tested.weights) - len(test)
     drawn = np.sort(np.random.default_rng(0).permutation(len(train))[:MOST_DRAWN_ROWS])
@@ -118,7 +127,7 @@ def predict_file(model: SupportVectorMachine, source: Any, **options: Any) -> Sv
     return _test(model, examples, rows, examples.table[rows], skipped=skipped, params=_params(model))
 
 
-def _test(model: Any, examples: Examples, rows: np.ndarray, table: Table, **fields: Any) -> SvmResult:
+def _test(model: Any, examples: Examples, rows: np.ndarray, table: FeatureTable, **fields: Any) -> SvmResult:
     targets = None if examples.y is None or inputs.unlabelled(examples.y[rows]).all() else examples.y[rows]
     kind: type[SvmResult]
     started = time.perf_counter()
@@ -128,7 +137,9 @@ def _test(model: Any, examples: Examples, rows: np.ndarray, table: Table, **fiel
         if targets is not None:
             known = ~inputs.unlabelled(targets)
             normal = getattr(model, "normal_label_", None)
-            normal = _normal_label(examples, rows[known], None) if normal is None else normal
+            normal = (
+                _normal_label(examples, rows[known], None, predictions[known]) if normal is None else normal
+            )
             signs = np.where(inputs.class_codes(targets[known], [normal])[1] == 0, 1, -1)
             targets = np.full(len(rows), np.nan)
             targets[known] = signs
@@ -159,8 +170,11 @@ def _params(model: SupportVectorMachine) -> dict[str, Any]:
     return run_keywords(model, ("kernel", *fitted, "C", "epsilon", "nu", "preprocess")) | fitted
 
 
-def _normal_label(examples: Examples, rows: np.ndarray, given: Any) -> Any:
-    """The label of the rows that are no outliers: the one given, or 1 beside -1, or else the commonest."""
+def _normal_label(examples: Examples, rows: np.ndarray, given: Any, signs: Any = None) -> Any:
+    """The label of the rows that are no outliers: the one given, or 1 beside -1, or else the commonest.
+
+    With a fitted model's `signs` for the rows, it is the one that is most like that model's training rows.
+    """
     assert examples.y is not None
     classes, codes = inputs.encode_labels(examples.y[rows])
     labels = classes.tolist()
@@ -169,7 +183,8 @@ def _normal_label(examples: Examples, rows: np.ndarray, given: Any) -> Any:
         if code >= len(labels):
             raise ValueError(f"normal is {given!r}, and the labels are {labels!s:.200}")
         return labels[code]
-    normal = 1 if labels == [-1, 1] else labels[np.bincount(codes).argmax()]
+    merit = np.bincount(codes) if signs is None else np.bincount(codes, signs) / np.bincount(codes)
+    normal = 1 if labels == [-1, 1] else labels[merit.argmax()]
     examples.table.tell(
         f"rows whose {examples.target_name!r} is {normal!r} are normal, and others are outliers"
     )

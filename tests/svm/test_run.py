@@ -227,3 +227,15 @@ def test_one_class_learns_from_normal_rows_alone(tmp_path):
     assert_array_equal(mixed.decisions, mixed.model.decision_function(frame.iloc[mixed.test_rows]))
     assert set(Y[pynq_kaf.run(X, Y, algorithm="one-class", normal="M").train_rows]) == {"M"}
     assert all(result.figure().axes[0].get_xlabel() for result in (healthy, mixed))
+
+
+def test_only_the_test_file_of_one_class_needs_labels(tmp_path):
+    frame = pd.DataFrame(X[:, :6], columns=list("abcdef"))
+    frame[Y == "B"][:300].to_csv(tmp_path / "healthy.csv", index=False)
+    mostly_faults = (Y == "M") | (np.cumsum(Y == "B") > 300)
+    frame.assign(state=Y)[mostly_faults].to_csv(tmp_path / "test.csv", index=False)
+    options = {"algorithm": "one-class", "test": tmp_path / "test.csv"}
+    result = pynq_kaf.run(tmp_path / "healthy.csv", label="state", **options)
+    assert result.confusion.sum(axis=1).tolist() == [212, 57] and result.recall.min() > 0.7
+    with pytest.raises(ValueError, match="no column 'stat'"):
+        pynq_kaf.run(tmp_path / "healthy.csv", label="stat", **options)
