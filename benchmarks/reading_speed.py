@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 10_000, 1_000_000])
     print(f"NumPy {np.__version__}, pandas {pd.__version__}")
-    print(f"{'file':<32}{'rows':>10}{'MB':>8}{'ours ms':>10}{'peer ms':>10}{'speed-up':>10}{'peak MB':>9}")
+    print(f"{'file':<32}{'rows':>10}{'MB':>8}{'ours ms':>10}{'peer ms':>10}{'ours/peer':>10}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         for rows in parser.parse_args().rows:
@@ -98,7 +98,7 @@ def main() -> None:
                 print(
                     f"{case.name:<32}{rows if values is None else len(values):>10,}"
                     f"{path.stat().st_size / 1e6:>8.2f}{ours * 1e3:>10.2f}{peer * 1e3:>10.2f}"
-                    f"{peer / ours:>9.1f}x{peak / 1e6:>9.1f}",
+                    f"{ours / peer:>10.1f}{peak / 1e6:>9.1f}",
                     flush=True,
                 )
 
