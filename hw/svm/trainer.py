@@ -2,7 +2,7 @@
 
 from amaranth import Mux, Signal, Value
 
-from pynq_kaf.cores.svm import Outcome
+from pynq_kaf.cores.svm import StopReason
 
 from .blocks import Blocks
 from .stages import Stages
@@ -18,7 +18,7 @@ def add_trainer(pipe: Stages, blocks: Blocks, start: Value) -> tuple[Value, Valu
     m.submodules.digits = digits = Digits()
     m.d.comb += [row_i.row.eq(i.index), row_j.row.eq(j.index), sweeper.digit.eq(digits.digit)]
 
-    done, outcome = Signal(), Signal(Outcome)
+    done, outcome = Signal(), Signal(StopReason)
     judged, ranked, stalled, probing_j = Signal(), Signal(), Signal(), Signal()
     wanted, diagonal = Signal.like(i.index), Signal()
     m.d.comb += engine.index.eq(wanted)
@@ -38,7 +38,7 @@ def add_trainer(pipe: Stages, blocks: Blocks, start: Value) -> tuple[Value, Valu
         m.d.sync += [judged.eq(rank), ranked.eq(rank)]
         m.next = "SWEEP"
 
-    def stop(reason: Outcome) -> None:
+    def stop(reason: StopReason) -> None:
         m.d.sync += [done.eq(1), outcome.eq(reason)]
         m.next = "IDLE"
 
@@ -67,13 +67,13 @@ def add_trainer(pipe: Stages, blocks: Blocks, start: Value) -> tuple[Value, Valu
             ranking = regs.second_order & ~ranked
             m.d.sync += [judged.eq(1), sweeper.base_a.eq(row_i.base), sweeper.base_b.eq(row_j.base)]
             with m.If(sweeper.overflow):
-                stop(Outcome.OVERFLOW)
+                stop(StopReason.OVERFLOW)
             with m.Elif(stalled):
-                stop(Outcome.STALLED)
+                stop(StopReason.STALLED)
             with m.Elif(converged & ~judged):
-                stop(Outcome.CONVERGED)
+                stop(StopReason.CONVERGED)
             with m.Elif(capped):
-                stop(Outcome.CAP)
+                stop(StopReason.CAP)
             # If row j evicts row i, row i comes back in the next slot.
             with m.Elif(~row_i.hit):
                 fetch(i.index)

@@ -40,7 +40,7 @@ class Command(IntEnum):
     READ_GRADIENTS = 6
 
 
-class Outcome(IntEnum):
+class StopReason(IntEnum):
     """Why training stopped."""
 
     CONVERGED = 0

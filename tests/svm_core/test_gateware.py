@@ -5,7 +5,7 @@ import pytest
 from svm_core_cases import SMALL_CORES
 
 from pynq_kaf import sim
-from pynq_kaf.cores.svm import OUT_OF_RANGE, Command, Outcome
+from pynq_kaf.cores.svm import OUT_OF_RANGE, Command, StopReason
 from pynq_kaf.svm.core.device import KernelCodes, Page, open_device
 
 ONE, TOP = 1 << 32, (1 << 23) - 1
@@ -63,7 +63,7 @@ def test_training_on_samples(core):
         yield from train_twice(device, rng, rows)  # with the rows that the cache has kept
 
     outcomes = {report.outcome for seed in range(60) for report in on_both(core, script, seed)[::3]}
-    assert outcomes >= {Outcome.CONVERGED, Outcome.CAP, Outcome.OVERFLOW}
+    assert outcomes >= {StopReason.CONVERGED, StopReason.CAP, StopReason.OVERFLOW}
 
 
 @on_each_core
@@ -76,7 +76,7 @@ def test_training_on_a_matrix(core):
         yield from train_twice(device, rng, rows)
 
     outcomes = {report.outcome for seed in range(30) for report in on_both(core, script, seed)[::3]}
-    assert outcomes >= {Outcome.CONVERGED, Outcome.CAP}
+    assert outcomes >= {StopReason.CONVERGED, StopReason.CAP}
 
 
 @on_each_core
@@ -86,7 +86,7 @@ def test_a_step_below_one_code_stalls(core):
         device.load_state(np.array([0, ONE]), np.array([ONE, ONE]), np.array([7, 5]))
         yield device.train(0, 10, False)
 
-    assert on_both(core, script, 0) == [(Outcome.STALLED, 0, 6)]
+    assert on_both(core, script, 0) == [(StopReason.STALLED, 0, 6)]
 
 
 @pytest.mark.parametrize("bits", [48, 55, 62])
@@ -97,7 +97,7 @@ def test_a_change_that_wraps_to_nothing_is_still_an_overflow(bits):
         device.load_state(np.array([0, step, 0]), np.array([step, step, 0]), np.array([ONE, 0, 0]))
         yield device.train(0, 10, False)[:2]
 
-    assert on_both(SMALL_CORES[1], script, 0) == [(Outcome.OVERFLOW, 1)]
+    assert on_both(SMALL_CORES[1], script, 0) == [(StopReason.OVERFLOW, 1)]
 
 
 def test_decisions_wait_for_a_slow_receiver():

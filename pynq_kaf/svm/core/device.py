@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cores.svm import Outcome, SvmCore
+from ...cores.svm import StopReason, SvmCore
 
 
 class KernelCodes(NamedTuple):
@@ -29,7 +29,7 @@ class Page(NamedTuple):
 
 
 class Report(NamedTuple):
-    outcome: Outcome
+    outcome: StopReason
     iterations: int
     bias: int
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._native import ffi, lib
-from ...cores.svm import Outcome, SvmCore, exponential_tables
+from ...cores.svm import StopReason, SvmCore, exponential_tables
 from .device import Device, KernelCodes, Report
 
 
@@ -52,7 +52,7 @@ class Emulator(Device):
         before = self._model.fetches
         report = lib.kaf_core_train(self._model, tolerance, limit, second_order)
         self.misses, self.sweeps = self._model.fetches - before, report.sweeps
-        return Report(Outcome(report.outcome), report.iterations, report.bias)
+        return Report(StopReason(report.outcome), report.iterations, report.bias)
 
     def positions(self) -> np.ndarray:
         return self._arrays["position"].copy()

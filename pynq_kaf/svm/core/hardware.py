@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...cores.svm import Command, Outcome, SvmCore
+from ...cores.svm import Command, StopReason, SvmCore
 from .device import Device, KernelCodes, Page, Report
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Hardware(Device):
         self.link.write(tolerance=tolerance, limit=limit, second_order=second_order)
         # At worst an iteration computes three rows, ranks, and applies three digits.
         (outcome,) = self._run(Command.TRAIN, START, cycles=(limit + 1) * 8 * self._row_cycles)
-        return Report(Outcome(outcome), self.link.read("iterations"), self.link.read("bias"))
+        return Report(StopReason(outcome), self.link.read("iterations"), self.link.read("bias"))
 
     def positions(self) -> np.ndarray:
         return self._run(Command.READ_POSITIONS, START, self._rows)

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from ...cores.svm import FRACTION, GRADIENT_BITS, OUT_OF_RANGE, Outcome
+from ...cores.svm import FRACTION, GRADIENT_BITS, OUT_OF_RANGE, StopReason
 from ..solver import Advance, Problem, Settings, Solution, Status
 from .device import Device
 from .encoding import to_codes
@@ -55,13 +55,13 @@ class Training:
         outcome, bias = self._optimise(np.arange(len(self.width)), tolerance)
         on_bound = np.array([self.position == 0, self.position == self.width])
         if (on_bound & self.narrowed).any():
-            outcome = Outcome.OVERFLOW
+            outcome = StopReason.OVERFLOW
         coef = self._coefficients(on_bound & ~self.narrowed)
         intercept = bias / self.gain + self.middle - self.source.centring_bias(coef - self.problem.start)
         status = cast(Status, outcome.name.lower())
         return Solution(coef, intercept, status, self.iterations, self.device.cycles)
 
-    def _optimise(self, active: np.ndarray, tolerance: int) -> tuple[Outcome, int]:
+    def _optimise(self, active: np.ndarray, tolerance: int) -> tuple[StopReason, int]:
         """Move only the `active` variables until their gap is within the tolerance. Also gives their bias.
 
         Beyond a chunk, optimise the worst violators in the same way, bring the other gradients up to date,
@@ -77,25 +77,25 @@ class Training:
             ends = [end for end in (highest, lowest) if abs(end) < GRADIENT_LIMIT]
             bias = sum(ends) // max(len(ends), 1)
             if highest - lowest <= tolerance:
-                return Outcome.CONVERGED, bias
+                return StopReason.CONVERGED, bias
             if self.iterations >= self._cap:
-                return Outcome.CAP, bias
+                return StopReason.CAP, bias
 
             size = int(len(active) * WORKING_SHARE)
             size = size if size > 1.4 * self.source.chunk_size else self.source.chunk_size
             worst = _violators(rising, falling, size)
             outcome, _ = self._optimise(active[worst], max(tolerance, int(GAP_SHARE * (highest - lowest))))
             change, others = self.position[active] - before, active[~worst]
-            if outcome == Outcome.OVERFLOW:
+            if outcome == StopReason.OVERFLOW:
                 return outcome, bias
             if not change.any():
-                return Outcome.STALLED, bias
+                return StopReason.STALLED, bias
             product = self.source.product(others, active[change != 0], change[change != 0])
             self.gradient[others] -= product
             if (product == OUT_OF_RANGE).any() or np.abs(self.gradient[others]).max() >= GRADIENT_LIMIT:
-                return Outcome.OVERFLOW, bias
+                return StopReason.OVERFLOW, bias
 
-    def _train(self, chunk: np.ndarray, tolerance: int) -> tuple[Outcome, int]:
+    def _train(self, chunk: np.ndarray, tolerance: int) -> tuple[StopReason, int]:
         self.source.load(chunk)
         self.device.load_state(self.position[chunk], self.width[chunk], self.gradient[chunk])
         while True:
@@ -104,7 +104,7 @@ class Training:
             self.iterations += iterations
             if self.advance:
                 self.advance(iterations)
-            if outcome != Outcome.CAP or self.iterations >= self._cap:
+            if outcome != StopReason.CAP or self.iterations >= self._cap:
                 break
             self._slice = min(2 * self._slice, LONGEST_SLICE)
         self.position[chunk] = self.device.positions()
