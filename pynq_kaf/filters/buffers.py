@@ -23,7 +23,7 @@ def lent_form(dtype: Any, targets: bool) -> tuple[Form, np.dtype]:
 
 
 class Buffers:
-    """From `KNLMS.buffers`. Write the next part of the stream to `samples` and `targets`, then call `learn`."""
+    """From `KNLMS.buffers`. Fill `samples` and any `targets` with the next ones, then call `learn`."""
 
     def __init__(self, stream: Stream, size: int, dtype: np.dtype, feed: Callable[..., np.ndarray]) -> None:
         params, self._spare = stream.params, stream.reach

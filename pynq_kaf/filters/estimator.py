@@ -33,7 +33,7 @@ class KNLMS(Estimator):
 
     variant      "knlms", "dknlms", "mdknlms", "dknlms-dg", "dknlms-ct", "lms", "nlms", "krls" or "krls-t".
                  Left out, it is the most accurate that the back end runs at full rate.
-    taps         Samples of each channel in a row. A matrix with targets has 1, unless this is given or "auto".
+    taps         Samples of each channel in a row. A matrix has 1, unless this is given or "auto".
     kernel_taps  The positions in the row that the kernel sees, with 0 the newest.
     linear       Whether there are linear weights on the whole row.
     horizon      How many samples ahead the target lies.
@@ -139,6 +139,7 @@ class KNLMS(Estimator):
         elif not skip_gaps:
             refuse_gaps(x, y, form, 0, len(x))
         frozen.conclude(stream, x, y)
+        stream.fitted = 0 if predicting else len(x)
         with self._lock:
             self._begin(stream, names)
         return found
@@ -150,7 +151,7 @@ class KNLMS(Estimator):
     def equalise(
         self, heard: Any, constellation: str, *, skip_gaps: bool = False, out: Any = None
     ) -> np.ndarray:
-        """After a preamble, go on with a soft output for each further symbol, and learn from the decisions."""
+        """After a preamble, give a soft output for each further symbol, and learn from the decisions."""
         return self._go_on(heard, None, skip_gaps, out, constellation)
 
     def _go_on(self, X: Any, inputs: Any, skip_gaps: bool, out: Any, constellation: str | None) -> np.ndarray:
@@ -162,9 +163,12 @@ class KNLMS(Estimator):
                 raise ValueError("this model is equalising; go on with equalise(), or use predict()")
             if constellation is not None and levels != (stream.settings.levels or None, form.outputs):
                 frozen.start_deciding(stream, constellation)
+            elif stream.watch is None and not stream.settings.levels:  # this ends a warm-up
+                stream.start_watch(0)
+            known = max(0, stream.fitted - stream.next)
             found = stream.feed(x, None, skip_gaps, out if out is None else _columns_of(out, form), False)
             self._stream = stream
-            return form.for_user(found)
+            return form.for_user(found[known:])
 
     def stream(self, chunks: Iterable[Any]) -> Iterator[np.ndarray]:
         """Yield the predictions for each chunk of a stream, which need never end. A chunk is X or (X, y)."""
@@ -200,7 +204,7 @@ class KNLMS(Estimator):
         with self._lock:
             stream = self._running()
             form, taps = stream.params.form, stream.settings.taps
-            as_rows = form.columns == 1 and taps > 1 and np.shape(X)[1:] == (taps,) and not hasattr(X, "iloc")
+            as_rows = form.columns == 1 and taps > 1 and np.asarray(X[:1]).shape[1:] == (taps,)
             if as_rows:  # oldest first and end to end, they make a signal
                 X = np.asarray(X)[:, ::-1].ravel()
             x = self._samples(stream, X, inputs, taps)
@@ -212,7 +216,7 @@ class KNLMS(Estimator):
             return form.for_user(out[::taps].copy() if as_rows else out)
 
     def forecast(self, steps: int, inputs: Any = None) -> np.ndarray:
-        """The next `steps` targets in a free run, driven by the next samples of any `inputs`. Nothing is learned."""
+        """The next `steps` targets in a free run, driven by the next samples of any `inputs`."""
         with self._lock:
             stream, future = self._running(), None
             steps, form = whole("steps", steps, 1, MAX_STEPS), stream.params.form
@@ -232,10 +236,11 @@ class KNLMS(Estimator):
         """R squared of `predict(X)`. `y` has a target for each prediction, or for each sample of `X`."""
         predictions, (targets, _, _) = self.predict(X), in_columns(y, "y")
         stream = self._running()
-        if len(targets) == len(X) and (start := stream.settings.taps - 1 - stream.shift):
-            if len(predictions) != len(X) or stream.settings.taps == 1:
-                predictions = predictions[max(0, -start) : max(0, len(X) - start)]
-                targets = targets[max(0, start) :][: len(predictions)]
+        taps = stream.settings.taps
+        if len(targets) == len(predictions) + taps - 1 and (taps > 1 or stream.y is not None):
+            start = taps - 1 - stream.shift  # the target of the first prediction
+            predictions = predictions[max(0, -start) : max(0, len(targets) - start)]
+            targets = targets[max(0, start) :][: len(predictions)]
         return r_squared(stream.params.form.for_user(targets.astype(np.float64)), predictions, sample_weight)
 
     dictionary_ = property(
@@ -310,13 +315,13 @@ class KNLMS(Estimator):
         signals = Signals(x, None, form._replace(channels=x.shape[1], complex_x=is_complex))
         if inputs is not None and stream.y is None:
             signals = with_inputs(x, inputs, form)
-        self._check_shape(form, signals.form, (len(x),) if ndim < 2 else np.shape(X), taps)
+        self._check_shape(form, signals.form, (len(x), signals.form.columns)[: max(1, ndim)], taps)
         return signals.x
 
-    def _check_shape(self, form: Form, found: Form, shape: tuple[Any, ...], taps: int = 0) -> None:
+    def _check_shape(self, form: Form, found: Form, shape: object, taps: int = 0) -> None:
         if found.complex_x != form.complex_x:
             raise ValueError(
-                f"this model learned from {'complex' if form.complex_x else 'real'} samples, and X is not"
+                f"this model's samples are {'complex' if form.complex_x else 'real'}, and X is not"
             )
         if found.channels == form.channels:
             return
@@ -326,8 +331,8 @@ class KNLMS(Estimator):
         elif form.kind == "forecast":
             expected = f"(samples,), with {form.columns - 1} more as inputs="
         raise ValueError(
-            f"X has {found.columns} features, but KNLMS is expecting {form.columns} features as input. Reshape "
-            f"your data: X has shape {str(shape).replace(chr(39), '')}, but this model expects {expected}"
+            f"X has {found.columns} features, but KNLMS is expecting {form.columns} features as input. "
+            f"Reshape your data: X has shape {shape}, but this model expects {expected}"
         )
 
     def _stream_for(self, form: Form) -> Stream:
@@ -341,7 +346,7 @@ class KNLMS(Estimator):
                 if own.kind == "forecast"
                 else "this model learns from separate targets, and y is missing"
             )
-        self._check_shape(own, form, ("samples", form.columns) if form.kind == "matrix" else ("samples",))
+        self._check_shape(own, form, f"(samples, {form.columns})" if form.columns > 1 else "(samples,)")
         if (own.outputs, own.complex_y) != (form.outputs, form.complex_y):
             kind = (
                 "complex" if own.complex_y else "two real columns" if own.outputs > 1 else "one real column"
@@ -365,8 +370,8 @@ class KNLMS(Estimator):
         for name in changed:
             if name not in ADJUSTABLE:
                 raise ValueError(
-                    f"{name} was changed from {self._params[name]!r} to {given[name]!r}, but a learning model "
-                    f"takes changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() to start again"
+                    f"{name} was changed from {self._params[name]!r} to {given[name]!r}, but a learning "
+                    f"model takes changes only to {', '.join(ADJUSTABLE)}; set it back, or call fit() again"
                 )
             if name in ("eta", "mu0") and given[name] is None and given["preprocess"] is None:
                 raise ValueError(

@@ -18,7 +18,7 @@ RANGE_MARGIN = 0.05
 
 
 def conclude(stream: Stream, x: np.ndarray, y: np.ndarray | None) -> None:
-    """End a fit to these samples, which the stream may have skipped: choose by the frozen error, and solve."""
+    """End a fit to these samples, which the stream may have skipped: choose by the frozen error."""
     params, count = stream.params, len(x)
     if stream.engine is not None and not params.solved:
         return
@@ -119,7 +119,13 @@ def start_deciding(stream: Stream, constellation: str) -> None:
         if abs(turn) * len(x) < NOTICEABLE_TURN:
             break
         frequency += turn
-        window = Window((x * np.exp(-1j * frequency * ages)).view(FLOAT64), y, 0, params, frozen=True)
+        window = Window(
+            (x * np.exp(-1j * frequency * ages)).view(FLOAT64),
+            y,
+            0,
+            replace(params, shift=stream.shift),
+            frozen=True,
+        )
         stream.adopt(choose(window), stream.dtype, window)
     assert stream.engine is not None
     settings = replace(stream.settings, levels=levels, level_unit=unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ class FilterParams:
                 raise ValueError("the paper's core runs only the textbook filter; pass preprocess=None")
             self.backend.check(self.given_settings(), self.max_size)
 
-    @property
+    @cached_property
     def tunable(self) -> tuple[str, ...]:
         """Those of gamma, eta and mu0 that this filter uses."""
         unused = (
@@ -133,7 +134,7 @@ class FilterParams:
         )
         return tuple(name for name in self.learner.tunable if name not in unused)
 
-    @property
+    @cached_property
     def explicit(self) -> bool:
         """Whether this is the textbook filter, with nothing to choose and so no warm-up."""
         if self.preprocess is not None or self.taps is None or self.shift is None:
@@ -255,7 +256,7 @@ def _kernel_taps(
         if column >= form.columns or age + (preprocess == "differences") >= width:
             raise ValueError(
                 f"kernel_taps has position {position}, which is outside the row of {form.columns} x {width} "
-                f"samples{', or of their differences' * (preprocess == 'differences')}; lower it, or raise taps"
+                f"samples{' and their differences' * (preprocess == 'differences')}; lower it, or raise taps"
             )
         cells |= {(age, column * form.pair + part) for part in range(form.pair)}
     if cells and not LEARNERS[variant].has_kernel:

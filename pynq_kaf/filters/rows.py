@@ -231,7 +231,7 @@ class Tape(NamedTuple):
         return Tape(fresh[-keep:].astype(self.buffer.dtype), stop - keep, stop)
 
     def span(self, low: int, high: int, fresh: np.ndarray, origin: int, step: int = 1) -> np.ndarray:
-        """Positions `low` to `high`, from `fresh`, which starts at `origin`, and before that from the tape."""
+        """Positions `low` to `high`, from `fresh`, which starts at `origin`, or else from the tape."""
         if low >= origin:
             return fresh[low - origin : high - origin : step]
         older = self.buffer[low - self.start : min(origin, high) - self.start : step]

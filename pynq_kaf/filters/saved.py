@@ -15,7 +15,13 @@ from .stream import COUNTS, Stream
 
 # Each table gives a name in the file, and the field that it fills. A name that a file lacks has its default.
 FORM = {"kind": "kind", "outputs": "outputs", "complex_samples": "complex_x", "complex_targets": "complex_y"}
-PLACE = {"next_target": "next", "lag": "shift", "warmup_end": "warmup_end", "chosen_at": "chosen_at"}
+PLACE = {
+    "next_target": "next",
+    "lag": "shift",
+    "warmup_end": "warmup_end",
+    "chosen_at": "chosen_at",
+    "fitted": "fitted",
+}
 STRUCTURE = {
     "taps": "taps",
     "offsets": "offsets",

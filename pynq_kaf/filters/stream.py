@@ -48,6 +48,7 @@ class Stream:
         self.engine: Engine | None = None
         self.watch: Watch | None = None
         self.chosen_at = 0
+        self.fitted = 0  # going on without targets gives nothing for those before this, which `fit` has had
         self.counts = dict.fromkeys((*COUNTS, "cycles"), 0)  # all but the running engine's share
         self._provisional: tuple[int, Stream] | None = None
 
@@ -70,11 +71,12 @@ class Stream:
         elif len(out) < min(count, seen + count - start):
             raise ValueError(f"out has room for {len(out):,} predictions, and there are {count:,} samples")
         # An engine reports the gaps in its rows, but no row may yet use the first and the last samples.
-        if not skip_gaps and (self.engine is None or self.shift != -(self.y is None and x.shape[1] == 1)):
-            for edge in {0, max(0, count - self.keep)}:
-                refuse_gaps(
-                    x[spare:], y if y is None else y[spare:], self.params.form, edge, edge + self.keep
-                )
+        warming = self.engine is None and self.warmup
+        if not skip_gaps and (warming or self.shift != -(self.y is None and x.shape[1] == 1)):
+            fresh = (x[spare:], y if y is None else y[spare:], self.params.form)
+            refuse_gaps(*fresh, 0, self.reach + self.warmup)
+            if count > self.reach + self.warmup:
+                refuse_gaps(*fresh, count - self.reach, count)
         checkpoint = self.__dict__.copy()
         try:
             if self.x.buffer.dtype != dtype:
@@ -110,7 +112,7 @@ class Stream:
         learning: bool,
         spare: int,
     ) -> None:
-        """Only the first few samples are joined to the tape. The rest run from where they are, if they can."""
+        """Only the first few samples are joined to the tape. The rest run from where they lie."""
         start, reach, form = self.next, self.reach, self.params.form
         dtype = x.dtype if y is None else np.result_type(x, y)
         in_place = all(
@@ -176,7 +178,10 @@ class Stream:
             rows = rows_of(x, y, outputs, self.settings.taps, self.shift, low - origin, high - origin)
             part = out if high - low == len(out) else out[low - start : high - start]
             try:
-                gaps += self.engine.run(rows if learning else Rows(rows.x, None, rows.length), part)
+                if self.params.horizon > 1 and learning:
+                    gaps += _run_through_gaps(self.engine, rows, part)
+                else:
+                    gaps += self.engine.run(rows if learning else Rows(rows.x, None, rows.length), part)
             except RowFault as fault:
                 fault.row += low
                 raise
@@ -225,6 +230,9 @@ class Stream:
     def start(self, choice: Choice, window: Window, dtype: np.dtype, since: int) -> None:
         """Take this filter, and watch it as the signal from `since` on ages."""
         self.adopt(choice, dtype, window)
+        self.start_watch(since)
+
+    def start_watch(self, since: int) -> None:
         if self.params.preprocess is not None:
             self.watch = Watch.starting(since, self.next)
             self.predicted = Tape(self.predicted.buffer[:0], self.next, self.next)
@@ -291,8 +299,7 @@ class Stream:
         self.next = end
         self.predicted = self.predicted.ending(fresh, max(MOST_HELD_OUT, 4 * BLOCK) + unseen)
         if not learning:  # there are no errors to judge by, so start again
-            self.watch = Watch.starting(end, end + self.warmup)._replace(credited=end)
-            self.predicted = Tape(self.predicted.buffer[:0], end, end)
+            self.start_watch(end - self.warmup)
 
     def _probe(
         self, x: np.ndarray, y: np.ndarray | None, origin: int, fresh: np.ndarray, start: int, *span: int
@@ -393,6 +400,27 @@ class Stream:
         if state := vars(stream).pop("state"):
             stream.resume(stream.settings, state)
         return stream
+
+
+def _run_through_gaps(engine: Engine, rows: Rows, out: np.ndarray) -> int:
+    """A row that lacks only its target learns its own prediction, which teaches nothing.
+
+    Skipping it would hold back the pending updates, and so change predictions that were made before the gap.
+    """
+    assert rows.y is not None
+    start = gaps = 0
+    missing = np.flatnonzero(~np.isfinite(rows.y)) // out.shape[1]
+    try:
+        for row in dict.fromkeys(missing[np.isfinite(rows.x[missing - rows.length]).all(axis=1)].tolist()):
+            gaps += 1 + (start < row and engine.run(rows.part(start, row), out[start:row]))
+            samples, own, start = rows.part(row, row + 1).x, out[row : row + 1], row
+            if not engine.run(Rows(samples, None, 1), own):
+                engine.run(Rows(samples, own.astype(samples.dtype), 1), own)
+            own[:], start = np.nan, row + 1
+        return gaps + (start < rows.length and engine.run(rows.part(start, rows.length), out[start:]))
+    except RowFault as fault:
+        fault.row += start
+        raise
 
 
 def _structure(settings: FilterSettings) -> tuple[Any, ...]:

@@ -60,7 +60,9 @@ def test_a_series_is_not_taken_for_a_matrix():
     series = np.array([1, 2, 4, 3, 5, 6]) / 10
     model = KNLMS(**PARAMS).fit(*embed(series, 3))
     for call in (lambda: model.predict(series), lambda: model.learn(series, series)):
-        with pytest.raises(ValueError, match=r"shape \(6,\), but this model expects \(samples, 3\)"):
+        with pytest.raises(
+            ValueError, match=r"shape \((6|samples),\), but this model expects \(samples, 3\)"
+        ):
             call()
 
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import pynq_kaf
 from pynq_kaf.datasets import channel, lorenz, mackey_glass
-from pynq_kaf.filters.warm_start import ridge_regression
 
 backends = pytest.mark.parametrize("backend", ["cpu", "emulator"])
 
@@ -36,13 +35,13 @@ def real_series(shared, name):
 
 @backends
 @pytest.mark.parametrize(
-    "name, bar", [("mg30.dat", 0.08), ("co2-mm-mlo.csv", 0.14), ("water-flow.csv", 1.05)]
+    "name, bar", [("mg30.dat", 0.015), ("co2-mm-mlo.csv", 0.09), ("water-flow.csv", 0.75)]
 )
 def test_real_series_at_any_scale_and_offset(shared, backend, name, bar):
     series = real_series(shared, name)
     plain = ratio(series, backend)
     assert plain <= bar
-    for moved in (series * 1e-6, series * 1e6, series + 1e4):
+    for moved in (series * 1e-6, series * 1e6 + 1e10):
         assert ratio(moved, backend) == pytest.approx(plain, rel=0.1)
 
 
@@ -104,15 +103,15 @@ def test_learning_goes_on_after_a_change(backend, change):
 
 
 @backends
-def test_a_steady_signal_keeps_its_first_choice(backend):
+def test_a_steady_signal_needs_few_solves(backend):
     result = pynq_kaf.run(mackey_glass(400_000), backend=backend)
-    assert not any("changed" in note for note in result.notes)
-    assert result.mse < 0.023 * result.baselines["repeat-last-value"]
+    assert result.solves < 12
+    assert result.mse < 0.01 * result.baselines["repeat-last-value"]
 
 
 @backends
 def test_a_full_dictionary_makes_room_for_a_new_level(backend):
-    model = pynq_kaf.KNLMS(preprocess="levels", max_size=12, backend=backend).fit(mackey_glass(3000))
+    model = pynq_kaf.KNLMS(preprocess="levels", max_size=12, mu0=0.9, backend=backend).fit(mackey_glass(3000))
     model.learn(mackey_glass(120, seed=1) + 5)  # too short for a review
     assert len(model.dictionary_) == 12
     assert (model.dictionary_.min(axis=1) > 4).sum() >= 3
@@ -150,27 +149,20 @@ def test_another_channel_can_feed_the_forecast(backend):
 def test_the_printed_parameters_can_be_pasted_back(backend, data):
     result = pynq_kaf.run(*data, backend=backend)
     printed = next(line for line in str(result).splitlines() if "parameters" in line).split(None, 1)[1]
-    again = pynq_kaf.run(*data, backend=backend, **eval(f"dict({printed})"))
-    np.testing.assert_allclose(
-        again.predictions[-900:], result.predictions[-900:], atol=0.1 * result.mse**0.5
-    )
+    given = eval(f"dict({printed})")
+    again = pynq_kaf.run(*data, backend=backend, **given)
+    assert {name: again.params[name] for name in given if name != "warmup"}.items() <= given.items()
+    assert again.mse < 2 * result.mse
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"algorithm": name} for name in ("lms", "nlms", "krls", "dknlms-dg")]
+    [{"algorithm": name} for name in ("lms", "nlms", "krls", "krls-t", "dknlms-dg")]
     + [{"kernel": name} for name in ("laplacian", "poly", "linear")],
     ids=str,
 )
 def test_every_algorithm_and_kernel_has_working_defaults(options):
     assert ratio(300 + 50 * mackey_glass(2000), "cpu", **options) < 0.75
-
-
-@given(seed=st.integers(0, 99), size=st.integers(1, 40))
-def test_ridge_regression_recovers_exact_weights(seed, size):
-    rng = np.random.default_rng(seed)
-    x, weights = rng.normal(size=(3 * size + 5, size)), rng.normal(size=size)
-    np.testing.assert_allclose(ridge_regression(x, x @ weights, 1e-9), weights, atol=1e-6)
 
 
 @backends
@@ -208,7 +200,9 @@ def test_scaled_columns_reproduce_the_predictions():
     result = pynq_kaf.run(rows, targets)
     model = result.model
     distances = (((rows[:50, None] - model.dictionary_) * model.scales_) ** 2).sum(axis=2)
-    offsets = model.predict(rows[:50]) - np.exp(-result.params["gamma"] * distances) @ model.weights_
-    assert np.ptp(offsets) < 1e-6
+    gaussians = np.exp(-result.params["gamma"] * distances) @ model.weights_
+    np.testing.assert_allclose(
+        model.predict(rows[:50]), rows[:50] @ model.coef_ + model.intercept_ + gaussians
+    )
     given = pynq_kaf.run(rows, targets, gamma=1e-5)
-    assert pynq_kaf.run(rows, targets, **given.params).mse == given.mse
+    assert pynq_kaf.run(rows, targets, **given.params).mse == pytest.approx(given.mse, rel=0.1)

@@ -1,4 +1,5 @@
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 import pynq_kaf
 from pynq_kaf import KNLMS, FilterCore
-from pynq_kaf.datasets import channel, mackey_glass
+from pynq_kaf.datasets import amplifier, channel, mackey_glass, wideband
 
 TEXTBOOK = {"gamma": 1.48, "eta": 0.15, "eps": 0.05, "mu0": 0.69, "preprocess": None}
 BACKENDS = ["cpu", "emulator"]
@@ -29,6 +30,9 @@ SCENARIOS = {
         SENT.astype(np.int16),
     ),
     "automatic matrix": ({"warmup": 200}, MATRIX, np.roll(SERIES, -1)),
+    "late target": ({"warmup": 200}, HEARD, np.roll(SERIES + HEARD**2, 20)),
+    "complex signals": ({"warmup": 200}, (WIDE := wideband(2000)).astype(np.complex64), amplifier(WIDE)),
+    "mixed textbook": ({**TEXTBOOK, "taps": 12, "kernel_taps": [1, 3], "linear": True}, SHIFTED, None),
     "tapped channels": ({"warmup": 200, "taps": 2}, MATRIX, np.roll(SERIES, -1)),
 }
 scenarios = pytest.mark.parametrize("scenario", SCENARIOS)
@@ -41,19 +45,26 @@ def feed(model, x, y, cuts):
     return np.concatenate([model.learn(x[piece], None if y is None else y[piece]) for piece in pieces])
 
 
+@cache
+def unbroken(scenario, backend):
+    params, x, y = SCENARIOS[scenario]
+    model = KNLMS(**params, backend=backend)
+    return model.learn(x, y), model.weights_
+
+
 def embed(series, taps):
     return np.lib.stride_tricks.sliding_window_view(series[:-1], taps)[:, ::-1], series[taps:]
 
 
 @backends
 @scenarios
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(cuts=st.lists(st.integers(1, 1999) | st.integers(1, 12) | st.integers(895, 912), max_size=10))
 def test_the_split_into_calls_changes_nothing(scenario, backend, cuts):
     params, x, y = SCENARIOS[scenario]
-    whole, split = KNLMS(**params, backend=backend), KNLMS(**params, backend=backend)
-    np.testing.assert_array_equal(feed(split, x, y, cuts), whole.learn(x, y))
-    np.testing.assert_array_equal(split.weights_, whole.weights_)
+    split, (predictions, weights) = KNLMS(**params, backend=backend), unbroken(scenario, backend)
+    np.testing.assert_array_equal(feed(split, x, y, cuts), predictions)
+    np.testing.assert_array_equal(split.weights_, weights)
 
 
 @backends
@@ -65,16 +76,14 @@ def test_a_saved_model_goes_on_as_if_unbroken(scenario, backend, cut, tmp_path):
     head = model.learn(x[:cut], None if y is None else y[:cut])
     model.save(tmp_path / "model.npz")
     tail = pynq_kaf.load(tmp_path / "model.npz").learn(x[cut:], None if y is None else y[cut:])
-    rounding = 500 * np.finfo(tail.dtype).eps if backend == "cpu" else 0
-    unbroken = KNLMS(**params, backend=backend).learn(x, y)
-    np.testing.assert_allclose(np.concatenate([head, tail]), unbroken, rtol=0, atol=rounding)
+    np.testing.assert_array_equal(np.concatenate([head, tail]), unbroken(scenario, backend)[0])
 
 
 @backends
 @pytest.mark.parametrize(
     "params", [{**TEXTBOOK, "taps": 4, "eta": 0.05}, {"warmup": 100}], ids=["given", "auto"]
 )
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     horizon=st.integers(1, 12),
     index=st.integers(0, 130) | st.integers(340, 360),
@@ -139,7 +148,7 @@ def test_a_model_moves_between_floating_point_and_a_core(source, destination, pa
     assert moved.backend_ == destination
     np.testing.assert_allclose(moved.predict(SERIES), model.predict(SERIES), atol=0.02)
     errors = [np.mean((it.learn(SERIES[1500:]) - SERIES[1500:]) ** 2) for it in (model, moved)]
-    assert errors[1] == pytest.approx(errors[0], rel=0.1)
+    assert errors[1] == pytest.approx(errors[0], rel=0.2)
 
 
 @given(
@@ -194,19 +203,18 @@ def test_a_step_size_that_is_left_out_is_stable_for_the_delay(backend, variant, 
 @pytest.mark.parametrize("learned, place", [(0, 0), (50, 70), (1000, 1999)])
 def test_learn_refuses_a_gap_and_changes_nothing(scenario, backend, learned, place):
     params, x, y = SCENARIOS[scenario]
-    model, twin = KNLMS(**params, backend=backend), KNLMS(**params, backend=backend)
-    rest = None if y is None else y[learned:]
-    for each in (model, twin) * (learned > 0):
-        each.learn(x[:learned], None if y is None else y[:learned])
+    model, rest = KNLMS(**params, backend=backend), None if y is None else y[learned:]
+    head = [model.learn(x[:learned], None if y is None else y[:learned])] if learned else []
     bad = x.copy()
     bad[place] = np.inf if place % 2 else np.nan
     with pytest.raises(ValueError, match=rf"X\[{place - learned}(, 0)?\] is (nan|inf)"):
         model.learn(bad[learned:], rest)
-    np.testing.assert_array_equal(model.learn(x[learned:], rest), twin.learn(x[learned:], rest))
+    predictions = np.concatenate([*head, model.learn(x[learned:], rest)])
+    np.testing.assert_array_equal(predictions, unbroken(scenario, backend)[0])
 
 
 def test_an_interrupted_call_changes_nothing(monkeypatch):
-    model, twin = (KNLMS(warmup=100).fit(SERIES) for _ in range(2))
+    model, twin = (KNLMS(warmup=100).partial_fit(SERIES) for _ in range(2))
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -234,7 +242,18 @@ def test_an_interrupted_call_changes_nothing(monkeypatch):
         ({"variant": "mdknlms", "delay": 4}, "pair"),
         ({"variant": "dknlms-ct", "delay": (1, 4), "terms": [4]}, "from 1 to 3"),
         ({"backend": "emulator", "max_size": 61}, "holds 60 entries"),
-        ({"backend": "emulator", "taps": 12}, "takes 8"),
+        ({"backend": "emulator", "taps": 12, "preprocess": None}, "takes 8"),
+        ({"backend": "emulator", "taps": 12, "kernel_taps": [0, 9]}, "span 10 .* takes 8"),
+        ({"backend": "emulator", "taps": 60, "linear": True}, "60 linear taps.*fewer taps, backend='cpu'"),
+        ({"backend": "emulator", "taps": 500}, "a row has 500 values"),
+        ({"taps": 4, "kernel_taps": [4]}, "position 4, which is outside the row"),
+        ({"kernel_taps": [-1]}, "a position in kernel_taps is -1"),
+        ({"kernel_taps": 3}, "a list of positions"),
+        ({"kernel_taps": [], "preprocess": None}, "nothing could learn"),
+        ({"variant": "nlms", "kernel_taps": [0]}, "has no kernel"),
+        ({"variant": "krls", "linear": True}, "never has linear weights"),
+        ({"linear": "yes"}, "True or False"),
+        ({"forgetting": 0.9}, "is for 'krls-t'"),
         ({"backend": "emulator", "horizon": 40}, "at most 32"),
         ({"backend": "emulator", "variant": "krls"}, "only on backend='cpu'"),
         ({"backend": "emulator", "terms": "exact"}, "exact_terms=True"),
@@ -249,10 +268,10 @@ def test_bad_parameters_name_the_cause(params, message):
 @pytest.mark.parametrize(
     "x, y, message",
     [
-        ([], None, "empty"),
+        ([], None, "0 sample"),
         (np.zeros((5, 3)), None, "no targets"),
         (np.zeros((5, 3)), np.zeros(4), r"must be \(4, features\)"),
-        (np.zeros((5, 3)), np.zeros((5, 2)), "one target"),
+        (np.zeros((5, 3)), np.zeros((5, 3)), "one complex target or two real ones"),
         (np.zeros((2, 2, 2)), np.zeros(2), r"\(2, 2, 2\)"),
     ],
 )

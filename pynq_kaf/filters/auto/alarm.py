@@ -29,6 +29,12 @@ def first_alarm(
     stop, probes = high - high % CHECK, BLOCK // PROBE
     if stop < max(min(lows), start + BLOCK + CHECK):
         return None
+    if stop // BLOCK == (min(lows) - 1) // BLOCK:  # no block ends here, so a glance is mostly enough
+        targets, *guesses = probe((min(lows) - 1) // CHECK * CHECK + PROBE - 1, stop, PROBE)
+        with np.errstate(invalid="ignore", over="ignore"):
+            own, plain = np.abs(np.subtract(targets, guesses, dtype=float)).sum(axis=2)
+        if np.count_nonzero(own > 0.99 * np.maximum(spread / 2, plain)) < 5:
+            return None
     targets, *guesses = probe(start + PROBE - 1, stop, PROBE)
     sizes = np.empty((2, len(targets), targets.shape[1]), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):

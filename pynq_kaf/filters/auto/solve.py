@@ -19,8 +19,9 @@ QUICK_ROWS, POOL_ROWS, REPLAYED_ROWS = 2000, 1500, 1000
 TRACKING_STEP = 0.1
 POOL = 3  # times the entries, from which a thorough fit picks them one by one
 MOST_WEIGHTS = 1024  # a solve's cost grows with the cube
-# The variance of a core's rounding: of a kernel value, over its square and beside that; and of a tap.
-KERNEL_NOISE, TAP_NOISE = (1e-5, 2e-8), 3e-10
+# The variance of a core's rounding: of a kernel value, over its square and beside that; of a feature, times
+# gamma; and of a tap.
+KERNEL_NOISE, FEATURE_NOISE, TAP_NOISE, NOISE_ROWS = (1.3e-5, 2e-8), 3.5e-6, 3e-10, 300
 
 
 class Choice(NamedTuple):
@@ -52,7 +53,7 @@ def attempt(
         fit = _Fit(settings, shift, window, start, cut, thorough)
     except np.linalg.LinAlgError:
         return Choice(settings, shift)
-    slots, rounding = len(fit.noise), (fit.rounding / window.change**2).mean(axis=1)
+    slots, rounding = fit.slots, (fit.rounding / window.change**2).mean(axis=1)
     # On few rows the held-out ones say little, so the fit itself has a share in the score.
     share = 1.0 if cut == stop else FEWEST_ROWS / window.rows if window.rows < 10 * FEWEST_ROWS else 0.0
     own = criterion(fit.error(-2) + 1e-9, slots + 2 * settings.difference_target, fit.rows) if share else 0.0
@@ -176,10 +177,7 @@ def dictionary(
 
 def coherences(centres: np.ndarray, gamma: float) -> np.ndarray:
     """For each centre, its largest kernel value with an earlier one. Other kernels roughly follow it."""
-    norms = np.einsum("ij,ij->i", centres, centres)
-    distances = np.where(
-        np.tri(len(centres), k=-1) > 0, norms[:, None] + norms - 2 * centres @ centres.T, np.inf
-    )
+    distances = np.where(np.tri(len(centres), k=-1) > 0, _distances(centres), np.inf)
     return np.exp(-gamma * distances.min(axis=1, initial=np.inf))
 
 
@@ -212,21 +210,22 @@ class _Fit:
         self._naive = window.naive_errors[start:stop][whole]
         gram, moments = values.T @ values, values.T @ targets
         rows, power = max(1, self.rows), np.diag(gram)
-        is_entry = np.arange(len(power)) >= linear
-        self.noise = np.where(is_entry, KERNEL_NOISE[0] * power / rows + KERNEL_NOISE[1], TAP_NOISE)
+        noise = _rounding_noise(settings, self._centres, values[:: 1 + rows // NOISE_ROWS])
         unit = max(1.0, power[linear:].max(initial=0) / rows)  # other kernels pass 1
         ridges = RIDGES[:, None]
-        penalties = rows * (self.noise + np.where(is_entry, unit * ridges, 100 * ridges**2 / max(linear, 1)))
+        ridges = rows * np.where(
+            np.arange(len(power)) < linear, 100 * ridges**2 / max(linear, 1), unit * ridges
+        )
+        gram += rows * noise
         if len(self._centres) > size:
-            self._kept = kept = _most_useful(
-                gram + np.diag(penalties[0]), moments / window.change, linear, size
-            )
-            gram, moments, penalties = gram[np.ix_(kept, kept)], moments[kept], penalties[:, kept]
-            self._centres, self.noise = self._centres[kept[linear:] - linear], self.noise[kept]
-        self._weights = np.linalg.solve(gram + penalties[:, None] * np.eye(len(gram)), moments[None])
+            self._kept = kept = _most_useful(gram + np.diag(ridges[0]), moments / window.change, linear, size)
+            gram, noise, moments = gram[np.ix_(kept, kept)], noise[np.ix_(kept, kept)], moments[kept]
+            self._centres, ridges = self._centres[kept[linear:] - linear], ridges[:, kept]
+        self.slots = len(gram)
+        self._weights = np.linalg.solve(gram + ridges[:, None] * np.eye(len(gram)), moments[None])
         if not np.isfinite(self._weights).all():
             raise np.linalg.LinAlgError("the weights are not finite")
-        self.rounding = self.noise @ self._weights**2
+        self.rounding = (self._weights * (noise @ self._weights)).sum(axis=1)
 
     def _rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's slots, and what its outputs count from."""
@@ -254,6 +253,27 @@ class _Fit:
 
     def state(self, ridge: int) -> State:
         return State.starting(self._centres, self._weights[ridge].T.copy())
+
+
+def _rounding_noise(settings: FilterSettings, centres: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The covariance between slots of what a core's rounding adds to these rows' values."""
+    linear, noise = settings.linear_slots, TAP_NOISE * np.eye(values.shape[1])
+    if len(centres) and len(values):
+        kernels = values[:, linear:]
+        products = kernels.T @ kernels / len(kernels)
+        noise[linear:, linear:] = np.diag(KERNEL_NOISE[0] * np.diag(products) + KERNEL_NOISE[1])
+        if settings.kernel == "rbf":  # a rounded feature moves every kernel value along its gradient
+            far = (kernels * -np.log(kernels + 1e-30)).T @ kernels / len(kernels)
+            noise[linear:, linear:] += (
+                2 * FEATURE_NOISE * (far + far.T - settings.gamma * _distances(centres) * products)
+            )
+    return noise
+
+
+def _distances(centres: np.ndarray) -> np.ndarray:
+    centres = centres - centres[:1]
+    norms = np.einsum("ij,ij->i", centres, centres)
+    return norms[:, None] + norms - 2 * centres @ centres.T
 
 
 def _most_useful(gram: np.ndarray, moments: np.ndarray, linear: int, count: int) -> np.ndarray:

@@ -154,7 +154,7 @@ class Engine(Protocol):
     saturated: int  # samples that were clipped to a core's range; `rollback` restores it
 
     def run(self, rows: Rows, out: np.ndarray) -> int:
-        """Fill `out`, (length, outputs) of float32 or float64, with a-priori predictions, or raise `RowFault`.
+        """Fill `out`, (length, outputs) of float32 or float64, with predictions, or raise `RowFault`.
 
         Returns the number of rows with a gap, which predict NaN and change nothing. With no targets and no
         `levels` nothing changes, and the rows see every pending update and every entry.

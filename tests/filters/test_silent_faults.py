@@ -1,0 +1,175 @@
+"""Ordinary inputs on which a filter with its defaults could be wrong without a word."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
+
+import pynq_kaf
+from pynq_kaf import KNLMS
+from pynq_kaf.datasets import mackey_glass
+
+backends = pytest.mark.parametrize("backend", ["cpu", "emulator"])
+TEXTBOOK = {"gamma": 1.48, "eta": 0.15, "mu0": 0.69, "preprocess": None}
+
+
+def noise(count, seed=0):
+    return np.random.default_rng(seed).standard_normal(count)
+
+
+def errors(series, backend, **options):
+    """Squared, for the last samples."""
+    predictions = KNLMS(backend=backend, **options).learn(series, skip_gaps=True)
+    return (predictions - series[-len(predictions) :]) ** 2
+
+
+@pytest.mark.parametrize("offset", [1e7, -3e11])
+def test_a_core_follows_a_drifting_series_at_any_offset(offset):
+    t = np.arange(20_000)
+    series = offset + 0.01 * np.sin(0.05 * t) + 1e-5 * t + 1e-4 * noise(len(t))
+    assert errors(series, "emulator")[500:].mean() < 3 * 2.6e-8
+
+
+@backends
+def test_threads_that_predict_get_the_serial_answers(backend):
+    series = mackey_glass(20_000)
+    model, pieces = KNLMS(backend=backend).fit(series[:1000]), [series[i : i + 9000] for i in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal([*pool.map(model.predict, pieces)], [*map(model.predict, pieces)])
+
+
+@backends
+def test_threads_that_learn_take_turns(backend):
+    piece, (shared, alone) = (
+        mackey_glass(9000),
+        (KNLMS(taps=4, **TEXTBOOK, backend=backend) for _ in range(2)),
+    )
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(shared.learn, [piece] * 12))
+    alone.learn(np.tile(piece, 12))
+    np.testing.assert_array_equal(shared.weights_, alone.weights_)
+
+
+@backends
+@pytest.mark.parametrize("age, step", [(5_000_000, 10), (100_003, -1e5), (50_010, 0.5)])
+def test_a_step_is_followed_within_fifty_samples(backend, age, step):
+    series = 20 + 0.1 * noise(age + 3000)
+    series[age:] += step
+    after = errors(series, backend)[-3000 + 50 :]
+    assert after.max() < 0.5**2
+    assert after.mean() < 1.2 * 0.1**2
+
+
+@backends
+def test_a_changed_channel_is_followed(backend):
+    x = noise(31_000)
+    y = np.where(np.arange(len(x)) < 30_000, lfilter([1, 0.5], 1, x), lfilter([0.3, -1], 1, x) + 5)
+    predictions = KNLMS(backend=backend, lag=0).learn(x, y + 0.01 * noise(len(x), 1))
+    assert np.mean((predictions - y)[30_050:] ** 2) < 0.001
+
+
+def test_a_core_keeps_up_with_loud_bursts():
+    series = lfilter([1], [1, -1.8, 0.9], noise(300_000))
+    series[np.arange(len(series)) % 100_000 >= 98_000] *= 100
+    assert errors(series, "emulator").mean() < 1.2 * errors(series, "cpu").mean()
+
+
+@backends
+def test_columns_match_by_name(backend):
+    frame = pd.DataFrame(noise(1800).reshape(-1, 3), columns=["a", "b", "c"])
+    y = frame.a + 2 * np.sin(frame.c)
+    model = KNLMS(backend=backend).fit(frame, y)
+    assert model.score(frame[["c", "b", "a"]], y) == model.score(frame, y) > 0.99
+    assert np.mean((model.learn(frame[["c", "b", "a"]], y) - y) ** 2) < 0.01
+    with pytest.raises(ValueError, match="lacks the column 'c'"):
+        model.predict(frame[["a", "b"]])
+
+
+def test_a_pandas_series_is_read_in_the_order_of_its_dates():
+    series = pd.Series(mackey_glass(700), pd.date_range("2024-01-01", periods=700))
+    np.testing.assert_array_equal(
+        KNLMS().fit(series[::-1]).forecast(5), KNLMS().fit(series.values).forecast(5)
+    )
+    with pytest.raises(ValueError, match="dates are out of order"):
+        KNLMS().fit(series[::-1], inputs=noise(700))
+
+
+@backends
+def test_a_forecast_keeps_to_the_range_that_its_series_has_kept_to(backend):
+    t = np.arange(20_000)
+    future = KNLMS(backend=backend).fit(t // 37 % 2 * 3.3 + 0.01 * noise(len(t))).forecast(1000)
+    assert -0.33 < future.min() <= future.max() < 3.63
+
+
+@backends
+@pytest.mark.parametrize("slope", [0.1, -0.02])
+def test_a_trend_goes_on(backend, slope):
+    future = KNLMS(backend=backend).fit(slope * np.arange(600) + 0.1 * noise(600)).forecast(300)
+    assert future[-1] == pytest.approx(slope * 899, rel=0.03)
+
+
+@backends
+@pytest.mark.parametrize("count", [15, 40, 80, 200, 700])
+def test_noise_is_forecast_by_its_mean(backend, count):
+    for seed in range(2, 7):
+        series = 230 + np.random.default_rng(seed).normal(0, 2, count)
+        assert np.abs(pynq_kaf.run(series, backend=backend).model.forecast(30) - 230).max() < 2
+
+
+@backends
+def test_gaps_cost_only_their_own_rows(backend):
+    t = np.arange(4000)
+    series = np.where(t % 130 < 118, 20 + 8 * np.sin(2 * np.pi * t / 24) + 0.1 * noise(len(t)), np.nan)
+    squares = errors(series, backend)[500:]
+    assert np.nanmean(squares) < 0.02
+    assert np.isnan(squares).mean() < 0.25
+
+
+@backends
+@pytest.mark.parametrize(
+    "params", [{**TEXTBOOK, "taps": 3, "eta": 0.05}, {"warmup": 100}], ids=["given", "auto"]
+)
+def test_a_gap_changes_no_prediction_made_before_it(backend, params):
+    series = mackey_glass(600)
+    holed = np.where(np.isin(np.arange(600), [400, 401, 404]), np.nan, series)
+    whole, broken = (
+        KNLMS(**params, horizon=8, backend=backend).learn(it, skip_gaps=True) for it in (series, holed)
+    )
+    before = slice(400 + 8 - 600)
+    np.testing.assert_array_equal(
+        broken[before], np.where(np.isnan(holed[-len(whole) :]), np.nan, whole)[before]
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_estimator_checks():
+    allowed = {
+        "check_complex_data": "it takes complex data",
+        "check_fit1d": "a one-dimensional X is a signal",
+        "check_requires_y_none": "without y it forecasts",
+    }
+    check_estimator(KNLMS(), expected_failed_checks=allowed)
+    with pytest.raises(NotFittedError):
+        KNLMS().predict([1.0])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_keeps_everything_and_shares_nothing(duplicate):
+    series = mackey_glass(900)
+    model = KNLMS(warmup=100).partial_fit(series[:600])
+    model.search_ = "kept"
+    twin = duplicate(model.set_params(gamma=2))
+    assert (twin.search_, twin.gamma) == ("kept", 2)
+    np.testing.assert_array_equal(*(it.set_params(gamma=None).learn(series[600:]) for it in (twin, model)))
+
+
+def test_a_generator_of_terms_is_saved_whole(tmp_path):
+    model = KNLMS("dknlms-ct", terms=(term for term in (1, 2)), taps=3, **TEXTBOOK).fit(mackey_glass(100))
+    model.save(tmp_path / "model.npz")
+    assert pynq_kaf.load(tmp_path / "model.npz").params_["terms"] == [1, 2]
