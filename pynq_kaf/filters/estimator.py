@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import whole
+from ..checks import one_for_each, whole
 from ..cores.filter import FilterCore
 from ..cores.filter_base import FilterBase
 from ..errors import NotFittedError
 from ..estimator import Estimator, Flat, column_names, r_squared
+from ..files import as_numbers
 from . import attributes, frozen, saved
 from .buffers import Buffers, lent_form
 from .constellations import CONSTELLATIONS
@@ -117,6 +118,8 @@ class KNLMS(Estimator):
 
     def fit(self, X: Any, y: Any = None, *, inputs: Any = None, skip_gaps: bool = False) -> "KNLMS":
         """Forget all that was learned, and make the filter that is best when frozen."""
+        if getattr(y, "shape", ())[1:] == (1,):
+            y = one_for_each(np.asarray(y), len(y))
         self._fit(X, y, inputs, skip_gaps, None, False)
         return self
 
@@ -204,7 +207,8 @@ class KNLMS(Estimator):
         with self._lock:
             stream = self._running()
             form, taps = stream.params.form, stream.settings.taps
-            as_rows = form.columns == 1 and taps > 1 and np.asarray(X[:1]).shape[1:] == (taps,)
+            X = X if hasattr(X, "shape") else as_numbers(X, "X", True)
+            as_rows = form.columns == 1 and taps > 1 and X.shape[1:] == (taps,)
             if as_rows:  # oldest first and end to end, they make a signal
                 X = np.asarray(X)[:, ::-1].ravel()
             x = self._samples(stream, X, inputs, taps)

@@ -152,7 +152,6 @@ def test_scikit_learns_estimator_checks():
     allowed = {
         "check_complex_data": "it takes complex data",
         "check_fit1d": "a one-dimensional X is a signal",
-        "check_requires_y_none": "without y it forecasts",
     }
     check_estimator(KNLMS(), expected_failed_checks=allowed)
     with pytest.raises(NotFittedError):
