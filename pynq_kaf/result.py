@@ -119,7 +119,7 @@ class Result(Plotted):
 
 
 def json_value(value: Any) -> Any:
-    """`value` with NumPy's types replaced by Python's, a pair for a complex number, and None if not finite."""
+    """`value` in Python's own types, with a pair for a complex number, and None for one not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, complex):

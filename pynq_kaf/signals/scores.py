@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ def span(signal: Any, start: int, stop: int) -> np.ndarray:
 
 
 def squared_error(targets: np.ndarray, predictions: Any) -> tuple[float, int]:
-    """The sum of squares and the number of its terms. Call it with NumPy's warnings off."""
-    errors = targets - predictions
+    """The sum of squares and the number of its terms. `predictions` may be 0. Turn NumPy's warnings off."""
+    errors = targets if type(predictions) is int else targets - predictions
     if errors.dtype.kind != "i" and 1e-20 < (total := float(np.vdot(errors, errors).real)) < math.inf:
         return total, errors.size
     errors = np.subtract(targets, predictions, dtype=np.result_type(errors, np.float64))
@@ -46,19 +47,18 @@ def mse(targets: np.ndarray, predictions: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def tally(signal: Any, predictions: np.ndarray, first: int, edges: list[int], horizon: int) -> np.ndarray:
     """Between each two edges, `squared_error` of the predictions, of the last known value, and of zero."""
-    sums = np.zeros((len(edges) - 1, 3, 2))
-    for index, part in enumerate(sums):
-        for low, high in pieces(edges[index], edges[index + 1]):
-            targets, ours = span(signal, low, high), predictions[low - first : high - first]
+    bins, sums = [], []
+    for start, stop in pairwise(edges):
+        bins.append(len(sums))
+        for low, high in pieces(start, stop):
+            samples, ours = span(signal, low - horizon, high), predictions[low - first : high - first]
+            samples = samples.astype(np.float32) if samples.dtype.kind == "i" else samples
+            targets, last = samples[horizon:], samples[:-horizon]
             error = squared_error(targets, ours)
             if error[1] < targets.size:
                 targets = np.where(np.isnan(ours), np.nan, targets)
-            part += (
-                error,
-                squared_error(targets, span(signal, low - horizon, high - horizon)),
-                squared_error(targets, 0),
-            )
-    return sums
+            sums.append((*error, *squared_error(targets, last), *squared_error(targets, 0)))
+    return np.add.reduceat(np.reshape(sums, (-1, 3, 2)), bins) if sums else np.zeros((0, 3, 2))
 
 
 class SymbolScores(NamedTuple):
