@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import files
 from ..checks import known_options, number, one_of, whole
+from ..estimator import column_names, require_columns
 from ..signals.data import Data, from_series, is_file, read
 from .constellations import CONSTELLATIONS
 from .estimator import KNLMS
@@ -38,10 +39,8 @@ def run_filter(
         reading = {name: options.get(name) for name in ("column", "decimal", "constellation")}
         if targets is not None and not isinstance(test, tuple):
             del reading["column"]  # it is one of the targets' file
-        trained, result = (
-            result,
-            predict_filter(model, *(test if isinstance(test, tuple) else [test]), **reading),
-        )
+        trained, parts = result, test if isinstance(test, tuple) else (test,)
+        result = predict_filter(model, *parts, **reading)
         result.solves, result.notes = trained.solves, trained.notes + result.notes
         if result.origin and trained.origin:
             result.origin += trained.origin
@@ -160,24 +159,23 @@ def predict_filter(
     params, before = model.params_, model.history_
     names = list(getattr(model, "feature_names_in_", ())) or None
     estimate = "lag" in params
-    if not (is_file(source) or hasattr(source, "iloc")):
+    if not is_file(source) and (targets is not None or not hasattr(source, "iloc")):
+        if names and (found := column_names(source)) is not None:
+            require_columns(names, found, "the test data")
+            source = source[names]
         data = read(source, targets, column, None, decimal, estimate, False)
     elif estimate and targets is None and column is None:
         data = from_series(files.read_inputs(source, names, decimal), True)
     elif estimate:
         data = read(source, targets, column, names, decimal, True, constellation is not None)
     else:
-        data = read(
-            source, targets, column or (names and names[0]), names and names[1:], decimal, False, False
-        )
+        own, others = (names[0], names[1:]) if names else (None, None)
+        data = read(source, targets, column or own, others, decimal, False, False)
     if estimate and targets is None and column is None:
         gap = np.nan * model.intercept_  # of a target's kind and shape
         data.y = np.broadcast_to(gap, (len(data.x), *gap.shape))
-    data, steps, began = (
-        _with_symbols(data, constellation),
-        _steps(forecast, model, data),
-        time.perf_counter(),
-    )
+    data = _with_symbols(data, constellation)
+    steps, began = _steps(forecast, model, data), time.perf_counter()
     predictions = _onward(model, data.part(slice(None)), constellation)(out=_output(model, data))
     # The first rows also hold samples that the model had from before, and are dropped.
     lag = params.get("lag", -params.get("horizon", 1))

@@ -137,19 +137,19 @@ class FilterTask:
         own, *trackers = self._spaces
         tracked = int(TRACKER_SHARE * count) * len(trackers)
         count -= 1 + tracked
-        yield from own.explore(
-            min(count, max(FEWEST_SOLVED, count // SOLVED_COST)) if own.solved else count, rng
-        )
+        affordable = max(FEWEST_SOLVED, count // SOLVED_COST) if own.solved else count
+        yield from own.explore(min(count, affordable), rng)
         if tracked > 2:
-            shares = {size: round(share * tracked) for size, share in self._sizes.items()}
-            (tracker,), size = trackers, {}
-            best = yield from tracker.explore(
-                max(1, tracked - sum(shares.values()) - len(tracker.modes)), rng
-            )
-            for size in ({"max_size": each} for each, share in shares.items() if share):
-                best = yield from tracker.explore(shares[size["max_size"]], rng, best, **size)
-            # Preprocessing makes a trial four times as long, so only the last ones have it.
-            yield [tracker.at(best) | size | {"preprocess": mode} for mode in tracker.modes]
+            yield from self._track(trackers[0], tracked - len(own.modes), rng)
+
+    def _track(self, tracker: Space, count: int, rng: np.random.Generator) -> Rounds:
+        """Large dictionaries and preprocessing make a trial slow, so only the last ones have them."""
+        shares = {size: trials for size, share in self._sizes.items() if (trials := round(share * count))}
+        best, largest = (yield from tracker.explore(count - sum(shares.values()), rng)), {}
+        for size, trials in shares.items():
+            largest = {"max_size": size}
+            best = yield from tracker.explore(trials, rng, best, **largest)
+        yield [tracker.at(best) | largest | {"preprocess": mode} for mode in tracker.modes]
 
     def train(self, candidate: Params, score: float) -> tuple[KNLMS, Params, float]:
         model = KNLMS(**self._given | candidate)

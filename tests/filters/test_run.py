@@ -204,6 +204,12 @@ def test_test_data_need_no_targets(tmp_path):
     assert (tmp_path / "out.csv").read_text().endswith("49,,,,\n")
 
 
+def test_a_test_frames_columns_are_matched_by_name():
+    frame = pytest.importorskip("pandas").DataFrame(NOISE.reshape(-1, 2), columns=["a", "b"])
+    y = frame.a - 3 * frame.b
+    assert pynq_kaf.run(frame[:200], y[:200], test=(frame[["b", "a"]], y)).mse < 1e-4
+
+
 def test_a_complex_forecast_is_pairs_in_json():
     result = pynq_kaf.run(np.exp(0.3j * np.arange(200)), forecast=1)
     assert json.loads(json.dumps(result.to_dict()))["future"] == [
