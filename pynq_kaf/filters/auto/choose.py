@@ -17,6 +17,7 @@ KERNEL_TAPS = (1, 2, 3, 4, 6, 8)
 WIDTH_STEP = 2.83  # a width is gamma times the mean squared distance between two rows, and starts at 1
 PROMISING = 0.99  # times the error of its linear taps alone, for a kernel to be worth tuning
 STEPS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6)  # a step is eta, in a filter that is normalised
+LEAST_KERNEL_STEP = 0.03  # after fit(), when no solve may follow: a core rounds smaller updates to nothing
 FEW_ROWS = 400  # on which fewer kernels are tried
 FEWEST_ENTRIES = 10  # for which the linear taps leave room beside a kernel
 TEXTBOOK_SHARE = 0.7  # of the dictionary that the window fills
@@ -77,7 +78,7 @@ def choose(window: Window) -> Choice:
                             break
             leaders = ranked(leaders)
             rows = (leaders[0]._replace(row=it.row, row_differences=it.row_differences) for it in roomy)
-            finalists += ranked([*leaders, *rows])[: 2 + window.frozen]
+            finalists += ranked([*leaders, *rows])[: 1 + 2 * window.frozen + (params.form.outputs == 1)]
     finalists = ranked(finalists)
     finalists = [
         it
@@ -87,7 +88,11 @@ def choose(window: Window) -> Choice:
     finals = [_tried(recipe, window, steps, True) for recipe in finalists]
     for choice in sorted(finals, key=lambda it: it.score):
         if window.frozen:  # the step is for any learning that follows
-            choice = choice._replace(settings=attempt(choice.settings, choice.shift, window, steps).settings)
+            usable = [
+                it for it in steps if it >= LEAST_KERNEL_STEP or not choice.settings.positions
+            ] or steps[-1:]
+            least = params.stepped(choice.settings, usable[0])
+            choice = choice._replace(settings=attempt(least, choice.shift, window, usable).settings)
         if (choice := solved(choice, window)).score < math.inf:
             return choice
     return _last_resort(window, peak, modes[0], steps[0])

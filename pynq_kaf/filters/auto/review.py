@@ -14,8 +14,12 @@ from .choose import choose, solved_again
 from .solve import TRACKING_STEP, Choice, priced, solved
 from .window import BLOCK, MOST_HELD_OUT, Window
 
-YOUNG = 8000  # rows. Up to this age, reviews come at each half as many again, and every second is a search
-LONGEST_INTERVAL, OLD_SEARCH = 1 << 24, 16  # later, at each doubling, with a search at each sixteenfold age
+YOUNG, LONGEST_INTERVAL = (
+    8000,
+    1 << 24,
+)  # rows. A young signal is reviewed as it grows by half, then threefold
+CLEAR_GAIN = 0.8  # times the running filter's score. After one, the next search comes sooner
+NEGLIGIBLE = 0.01  # a score at which an old signal needs no search
 MOST_CREDIT, ROWS_PER_CREDIT = 8.0, 1 << 22  # searches, so that they never cost much more than learning
 STOPGAP_ROWS, LONGEST_TRIAL = 16, 1024
 STOPGAP_MARGIN, TRIAL_MARGIN = 0.25, 0.6  # times the running filter's score, on the few rows since an alarm
@@ -24,7 +28,7 @@ STOPGAP_MARGIN, TRIAL_MARGIN = 0.25, 0.6  # times the running filter's score, on
 class Watch(NamedTuple):
     since: int  # the rows before this are of a signal that has changed
     regular: int  # the next review as the signal ages
-    searched: int
+    search: int  # from here on, such a review also looks for another structure
     onset: int = 0  # of a change that an alarm suspects, and no challenger has yet confirmed
     trial: int = 0  # the next review on the rows since then, if any
     deaf: int = 0  # no alarm comes before this
@@ -33,7 +37,7 @@ class Watch(NamedTuple):
 
     @classmethod
     def starting(cls, since: int, now: int) -> "Watch":
-        return cls(since, _next_review(since, now), now, credited=now)
+        return cls(since, _next_review(since, now), 2 * now - since, credited=now)
 
     @property
     def due(self) -> int:
@@ -72,12 +76,9 @@ def review(
         since, cost, margin = watch.onset, min(1, age / LONGEST_TRIAL), TRIAL_MARGIN
         watch = watch._replace(trial=now + 3 * age if age < LONGEST_TRIAL and cost <= credit else 0)
     else:
-        age, searched = now - unseen - watch.since, watch.searched - unseen - watch.since
-        since, cost, margin = watch.since, min(1, age / LONGEST_TRIAL), 1.0
-        if cost > credit or (age < searched * (2 if searched < YOUNG else OLD_SEARCH) and age > 2 * CHECK):
-            cost = 0.0
-        searched, trial = now if cost else watch.searched, watch.trial if watch.trial > now else 0
-        watch = watch._replace(regular=_next_review(since, now), searched=searched, trial=trial)
+        since, cost, margin = watch.since, min(1, (now - unseen - watch.since) / LONGEST_TRIAL), 1.0
+        cost = cost if cost <= credit and (now >= watch.search or now - since < 2 * CHECK) else 0.0
+        watch = watch._replace(regular=_next_review(since, now), trial=watch.trial * (watch.trial > now))
     if cost > credit:
         return watch, None
     window, settings = window_from(since), running.settings
@@ -95,8 +96,14 @@ def review(
         score = priced(score, settings.linear_slots + (settings.max_size or 0), settings.eta, window)
     elif since == watch.since:  # too few rows to prove anything, and the newer fit has more of them
         score = math.inf
+    age = now - since
+    cost = 0.0 if age > 4 * YOUNG and score < NEGLIGIBLE else cost
     challenger = choose(window) if cost or failing else solved_again(settings, running.shift, window)
     watch = watch._replace(credit=credit - cost)
+    if since == watch.since and (cost or age > YOUNG):
+        gained = challenger.score < CLEAR_GAIN * score or age < 2 * BLOCK
+        later = since + age * (2 if gained else 4 if age < YOUNG // 2 else 32)
+        watch = watch._replace(search=later if cost else min(later, watch.search))
     if challenger.score < margin * score and challenger.state is None:
         challenger = solved(challenger, window)
     if not challenger.score < margin * score:
@@ -108,7 +115,7 @@ def review(
 
 def _next_review(since: int, now: int) -> int:
     age = now - since
-    return now + min(max(2, age // 2 if age < YOUNG else age), LONGEST_INTERVAL)
+    return now + min(max(2, age // 2 if age < YOUNG else 2 * age), LONGEST_INTERVAL)
 
 
 def _rows_per_credit(now: int) -> float:

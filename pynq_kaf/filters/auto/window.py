@@ -22,7 +22,11 @@ WINDOW_ROWS, WINDOW_VALUES = 8000, 1 << 19
 
 def window_rows(params: FilterParams) -> int:
     """The most rows that a choice in mid-stream looks at."""
-    return max(params.warmup, 4 * BLOCK, min(WINDOW_ROWS, WINDOW_VALUES // params.form.channels))
+    return max(
+        params.warmup,
+        4 * BLOCK,
+        min(WINDOW_ROWS // params.form.outputs, WINDOW_VALUES // params.form.channels),
+    )
 
 
 def reach_of(params: FilterParams) -> int:
