@@ -72,7 +72,7 @@ def keywords(stream: Stream) -> dict[str, Any]:
     ages, channels, _ = _kernel_cells(stream)
     if params.learner.has_kernel and (params.solved or len(ages) < settings.taps * settings.channels):
         found["kernel_taps"] = sorted({*(channels // params.form.pair * settings.taps + ages).tolist()})
-    found |= {name: getattr(settings, name) for name in params.learner.tunable}
+    found |= {name: getattr(params, name) or getattr(settings, name) for name in params.learner.tunable}
     if settings.kernel == "linear":
         found.pop("gamma", None)
     if settings.method == "lms":

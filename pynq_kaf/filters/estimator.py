@@ -385,9 +385,8 @@ class KNLMS(Estimator):
         stream.params = params = FilterParams.check(given, stream.params.form)
         stream._provisional = None
         if stream.engine is not None:
-            values = {
-                name: given[name] for name in ("eps", "mu0") if name in changed and given[name] is not None
-            }
+            values = {"eps": given["eps"], "mu0": params.admission or stream.settings.mu0}
+            values = {name: value for name, value in values.items() if name in changed}
             settings = params.stepped(replace(stream.settings, **values), stream.settings.eta)
             stream.resume(params.moved(settings), stream.engine.state())
         vars(self).update(_stream=stream, _params=None)

@@ -124,7 +124,12 @@ class FilterParams:
         if self.backend.on_core:
             if self.preprocess is not None and not self.backend.core.can_replace:
                 raise ValueError("the paper's core runs only the textbook filter; pass preprocess=None")
-            self.backend.check(self.given_settings(), self.max_size)
+            # Taps that nothing could see would be ignored without a word.
+            whole_row = (
+                self.linear is None and self.kernel_taps is None and features > self.backend.core.features
+            )
+            least = replace(self, linear=True) if whole_row else self
+            self.backend.check(least.given_settings(), self.max_size)
 
     @cached_property
     def tunable(self) -> tuple[str, ...]:
@@ -145,6 +150,13 @@ class FilterParams:
     def solved(self) -> bool:
         """Whether the host solves for the weights."""
         return self.preprocess is not None and self.learner.takes_steps
+
+    @property
+    def admission(self) -> float:
+        """The engine's mu0. A replacement throws a solved weight away, so between solves a row must be twice
+        as far from every entry to count as novel, and the fringe of a steady signal wears nothing down."""
+        mu0 = self.mu0 or 0.0
+        return max(mu0**4, min(mu0, 0.1)) if self.solved else mu0
 
     def size_limit(self, linear_taps: int, bias: float) -> int | None:
         """The entries that a dictionary may take. On "cpu" too, the default leaves a model fit for a core."""

@@ -242,9 +242,12 @@ class Tape(NamedTuple):
         known = self.span(min(max(low, self.start), high), high, fresh, origin)
         return np.concatenate((np.full((high - low - len(known), known.shape[1]), np.nan), known))
 
+    @property
+    def fits_int16(self) -> bool:
+        return np.array_equal(self.as_type(SAMPLE_TYPES[2]).buffer, self.values)
+
     def as_type(self, dtype: np.dtype) -> "Tape":
-        """Values that int16 cannot hold become float32, which a filter treats alike."""
+        if self.start == self.stop:
+            return Tape(np.empty((0, self.buffer.shape[1]), dtype), self.start, self.stop)
         with np.errstate(invalid="ignore", over="ignore"):
-            values = self.values.astype(dtype)
-            exact = dtype.kind == "f" or np.array_equal(values, self.values)
-            return self._replace(buffer=values if exact else self.values.astype(FLOAT32))
+            return self._replace(buffer=self.values.astype(dtype))

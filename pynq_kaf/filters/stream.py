@@ -160,9 +160,9 @@ class Stream:
 
     def _retype(self, dtype: np.dtype) -> None:
         """The tapes take the type of the next samples, so that every row of a call has the same."""
-        tapes = [tape.as_type(dtype) for tape in (self.x, self.y) if tape]
-        dtype = np.result_type(*(tape.buffer for tape in tapes))
-        self.x, self.y = tapes[0].as_type(dtype), self.y and tapes[1].as_type(dtype)
+        if dtype.kind == "i" and not all(tape.fits_int16 for tape in (self.x, self.y) if tape):
+            dtype = FLOAT32  # which a filter treats alike
+        self.x, self.y = self.x.as_type(dtype), self.y and self.y.as_type(dtype)
 
     def _advance(
         self, x: np.ndarray, y: np.ndarray | None, origin: int, out: np.ndarray, learning: bool

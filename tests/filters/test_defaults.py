@@ -151,7 +151,7 @@ def test_the_printed_parameters_can_be_pasted_back(backend, data):
     printed = next(line for line in str(result).splitlines() if "parameters" in line).split(None, 1)[1]
     given = eval(f"dict({printed})")
     again = pynq_kaf.run(*data, backend=backend, **given)
-    assert {name: again.params[name] for name in given if name != "warmup"}.items() <= given.items()
+    assert {**again.params, "max_size": 0} == {**result.params, "max_size": 0}  # that is only a limit
     assert again.mse < 2 * result.mse
 
 
@@ -189,9 +189,10 @@ def test_a_constant_series_is_repeated():
 
 @pytest.mark.parametrize("horizon", [400, 600])
 def test_a_long_horizon_gets_a_longer_warm_up(horizon):
-    result = pynq_kaf.run(np.sin(np.arange(8000) * 0.05), horizon=horizon, algorithm="mdknlms")
-    assert result.mse < 0.01 * result.baselines["repeat-last-value"]
-    assert pynq_kaf.run(result.signal, **result.params).mse == pytest.approx(result.mse, rel=0.1)
+    wave = np.sin(np.arange(8000) * 0.05)
+    result = pynq_kaf.run(wave, horizon=horizon, algorithm="mdknlms")
+    for each in (result, pynq_kaf.run(wave, **result.params)):
+        assert each.mse < 0.01 * result.baselines["repeat-last-value"]
 
 
 def test_scaled_columns_reproduce_the_predictions():

@@ -23,6 +23,7 @@ FEWEST_ENTRIES = 10  # for which the linear taps leave room beside a kernel
 TEXTBOOK_SHARE = 0.7  # of the dictionary that the window fills
 CLIP_SPREADS = 4
 PRICE_OF_NOT_FITTING = 1.2  # on "cpu", a filter that no core could run must be clearly better
+PRICE_OF_LEVELS = 1.15  # beside a kernel, taps on differences fare much better after a change of level
 Cells = tuple[tuple[int, int], ...]  # each is a sample's offset from the target, and its channel
 
 
@@ -110,7 +111,10 @@ def _tried(recipe: Recipe, window: Window, steps: list[float], thorough: bool) -
     if (misfit and params.backend.on_core) or settings.taps != (params.taps or settings.taps):
         return Choice(settings, shift)
     choice = attempt(settings, shift, window, [] if window.frozen else steps, thorough)
-    return choice._replace(score=choice.score * PRICE_OF_NOT_FITTING) if misfit else choice
+    on_levels = window.forecast and recipe.cells and recipe.row and not recipe.row_differences
+    return choice._replace(
+        score=choice.score * (PRICE_OF_NOT_FITTING if misfit else 1) * (PRICE_OF_LEVELS if on_levels else 1)
+    )
 
 
 def _last_resort(window: Window, peak: int, mode: str | None, step: float) -> Choice:
@@ -258,7 +262,7 @@ def _settings(recipe: Recipe, window: Window, step: float) -> tuple[FilterSettin
                 sorted((shift - offset) * channels + channel for offset, channel in recipe.cells)
             ),
             "gamma": params.gamma or float(f"{recipe.width / distance:.3g}"),
-            "mu0": params.mu0 or 0.0,
+            "mu0": params.admission,
             "max_size": params.size_limit(linear_taps, chosen.get("bias", 0.0)),
             "replace": bool(params.solved and params.mu0),
         }

@@ -192,10 +192,10 @@ class _Fit:
         size = min(settings.max_size or 0, max(1, (stop - start) // 3))
         self._centres = np.empty((0, len(settings.positions)))
         if size:
-            pooled = thorough and not settings.mu0 and POOL * size <= MOST_WEIGHTS
+            pooled = thorough and not window.params.mu0 and POOL * size <= MOST_WEIGHTS
             self._centres = dictionary(settings, shift, window, (start, stop), size * (POOL if pooled else 1))
-            if settings.mu0:
-                self._centres = self._centres[coherences(self._centres, settings.gamma) < settings.mu0]
+            if mu0 := window.params.mu0:
+                self._centres = self._centres[coherences(self._centres, settings.gamma) < mu0]
         self._engine = CpuEngine(replace(settings, max_size=None, weight_delay=1, terms=0), FLOAT64)
         self._engine.load(
             State.starting(self._centres, np.zeros((settings.outputs, linear + len(self._centres))))
