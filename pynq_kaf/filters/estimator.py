@@ -53,6 +53,7 @@ class KNLMS(Estimator):
     dtype        The arithmetic of "cpu": "float32" or "float64". Left out, it follows the data.
     """
 
+    _lock: RLock
     _stream: Stream | None = None
     _params: dict[str, Any] | None = None  # those that the stream has, once any has been set anew
 

@@ -158,7 +158,7 @@ class FilterParams:
         mu0 = self.mu0 or 0.0
         return max(mu0**4, min(mu0, 0.1)) if self.solved else mu0
 
-    def size_limit(self, linear_taps: int, bias: float) -> int | None:
+    def size_limit(self, linear_taps: int, bias: float | None) -> int | None:
         """The entries that a dictionary may take. On "cpu" too, the default leaves a model fit for a core."""
         room = self.backend.core.room(linear_taps, bool(bias))
         if self.backend.on_core:

@@ -146,6 +146,7 @@ def from_pandas(X: Any, inputs: Any, forecast: bool, known: Any = None) -> tuple
         return X, inputs, column_names(X)
     names, others = column_names(X), column_names(inputs)
     by_name = known is not None and names is not None and inputs is None
+    picked: Any
     column, picked = (known[0], list(known[1:]) or None) if by_name else (None, None)
     if isinstance(inputs, str) or (
         isinstance(inputs, list | tuple) and all(isinstance(it, str) for it in inputs)
@@ -162,7 +163,9 @@ def from_pandas(X: Any, inputs: Any, forecast: bool, known: Any = None) -> tuple
         require_columns(known[1:], others, "inputs")
         inputs = inputs[list(known[1:])]
     series = read_series(X)
-    if not np.array_equal(series.values, np.ravel(X) if X.size == len(X) else None, equal_nan=True):
+    if X.size != len(X) or not np.array_equal(
+        series.values, as_numbers(X, "X", True).ravel(), equal_nan=True
+    ):
         raise ValueError(
             "X's dates are out of order or have holes; put inputs in the same DataFrame, and name them"
         )

@@ -118,31 +118,32 @@ class Stream:
         in_place = all(
             it is None or (it.dtype == self.x.buffer.dtype and it.flags.c_contiguous) for it in (x, y)
         )
+        fresh = x[spare:], y if y is None else y[spare:]
         if spare and self.x.buffer.dtype == dtype:
             for tape, lent in (self.x, x), (self.y, y):
-                if tape is not None and lent is not None and len(older := tape.values[-spare:]):
-                    lent[spare - len(older) : spare] = older
+                if tape is not None and lent is not None and len(latest := tape.values[-spare:]):
+                    lent[spare - len(latest) : spare] = latest
             pieces: Any = [(spare, len(x))]
         else:
-            x, y, spare = x[spare:], y if y is None else y[spare:], 0
+            (x, y), spare = fresh, 0
             pieces = self._pieces(len(x), min(reach, self.x.stop), in_place)
         origin = self.x.stop - spare
         with Progress("learning" if learning else "predicting", len(x) - spare, "samples") as progress:
             for low, high in pieces:
                 older = min(reach, self.x.stop)
-                parts = [
-                    tape and _piece(tape, values, origin, low - older, high, bool(spare))
-                    for tape, values in [(self.x, x), (self.y, y)]
-                ]
+                span = (origin, low - older, high, bool(spare))
+                samples, targets = (
+                    _piece(self.x, x, *span),
+                    None if self.y is None else _piece(self.y, y, *span),
+                )
                 gaps = self._advance(
-                    parts[0], parts[1], origin + low - older, out[self.next - start :], learning
+                    samples, targets, origin + low - older, out[self.next - start :], learning
                 )
                 if gaps and not skip_gaps:
-                    refuse_gaps(
-                        x[spare:], y if y is None else y[spare:], form, max(0, low - reach - spare), high
-                    )
-                self.x = self.x.ending(parts[0][older:], self.keep)
-                self.y = self.y and self.y.ending(parts[1][older:], self.keep)
+                    refuse_gaps(*fresh, form, max(0, low - reach - spare), high)
+                self.x = self.x.ending(samples[older:], self.keep)
+                if self.y is not None and targets is not None:
+                    self.y = self.y.ending(targets[older:], self.keep)
                 progress.advance(high - low)
 
     def _pieces(self, count: int, head: int, in_place: bool) -> Iterator[tuple[int, int]]:
@@ -427,7 +428,7 @@ def _structure(settings: FilterSettings) -> tuple[Any, ...]:
     return settings.taps, settings.positions, settings.gamma, settings.linear_taps, settings.difference_target
 
 
-def _piece(tape: Tape, values: np.ndarray | None, origin: int, low: int, high: int, lent: bool) -> Any:
+def _piece(tape: Tape, values: np.ndarray | None, origin: int, low: int, high: int, lent: bool) -> np.ndarray:
     """Lines `low` to `high` of a call that starts at `origin`, in the tape's type. Unknown ones are NaN."""
     if values is None:
         return np.broadcast_to(np.full(1, np.nan, tape.buffer.dtype), (high - low, tape.buffer.shape[1]))

@@ -150,8 +150,11 @@ class RowFault(Exception):
 class Engine(Protocol):
     """Runs one filter on one back end. It serves one thread at a time."""
 
-    cycles: int | None  # the core's own count over this engine's life; None where no core runs
     saturated: int  # samples that were clipped to a core's range; `rollback` restores it
+
+    @property
+    def cycles(self) -> int | None:
+        """The core's own count over this engine's life; None where no core runs."""
 
     def run(self, rows: Rows, out: np.ndarray) -> int:
         """Fill `out`, (length, outputs) of float32 or float64, with predictions, or raise `RowFault`.
