@@ -22,6 +22,7 @@ _HEADER = """\
 // Yosys leaves operands to be widened, assigns defaults before each case, and keeps constant comparisons.
 // verilator lint_off WIDTH
 // verilator lint_off CASEINCOMPLETE
+// verilator lint_off CMPCONST
 // verilator lint_off UNSIGNED
 """
 

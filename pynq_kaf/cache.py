@@ -71,8 +71,8 @@ def _sources(core: Core) -> list[Path]:
     shell = _files("pynq_kaf.hw")
     kinds = {package.parent.name for package in shell[0].parent.glob("*/__init__.py")}
     others = ("boards", *kinds - {core.kind})
-    descriptions = [path for path in _files("pynq_kaf.cores") if not path.name.startswith(others)]
     datapath = _files(core.gateware)
     imports = (re.findall(r"(?m)^from (pynq_kaf\.[\w.]+) import", path.read_text()) for path in datapath)
-    modules = sorted({type(core).__module__}.union(*imports))
-    return [*shell, *descriptions, *datapath, *(path for module in modules for path in _files(module))]
+    modules = sorted({"pynq_kaf.cores", type(core).__module__}.union(*imports))
+    imported = (path for module in modules for path in _files(module) if not path.name.startswith(others))
+    return [*shell, *datapath, *imported]
