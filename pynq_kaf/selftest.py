@@ -10,7 +10,7 @@ import numpy as np
 from . import datasets
 from .board import connect
 from .cores.base import Core
-from .cores.filter import FilterCore
+from .cores.filter_base import FilterBase
 from .cores.svm import SvmCore
 from .errors import BackendError, HardwareError
 from .filters.estimator import KNLMS
@@ -48,32 +48,43 @@ class CoreReport:
         return "\n".join([f"{self.core}, fingerprint {self.fingerprint}, on {self.backend!r}", *lines])
 
 
-def _filter_cases(core: FilterCore, samples: int) -> Iterator[tuple[str, Case]]:
+def _filter_cases(core: FilterBase, samples: int) -> Iterator[tuple[str, Case]]:
     series = np.resize(datasets.mackey_glass(min(samples, 20_000)), samples).astype(np.float32)
     short = series[: min(samples, 1500)]
     taps = min(core.features, 16)
     vectors = np.column_stack([np.roll(short, 3 * tap + 1) for tap in range(taps)])
+    heard, sent = (part.astype(np.complex64) for part in datasets.qam16_link(len(short), turn=1e-4))
+    # So high a threshold fills every entry.
+    textbook: dict[str, Any] = {"gamma": 12 / taps, "mu0": 0.98, "eta": 0.02, "preprocess": None}
 
     def learn(data: tuple[np.ndarray, ...], options: dict[str, Any], backend: str) -> Outputs:
-        # So high a threshold fills every entry.
-        given: dict[str, Any] = {"gamma": 12 / taps, "mu0": 0.98, "eta": 0.02, "preprocess": None}
-        if core.max_delay < core.full_rate_delay and "variant" not in options:
-            given |= {"variant": "dknlms", "delay": core.max_delay}
-        model = KNLMS(**{**given, **options}, backend=backend, core=core)
-        return {
-            "predictions": model.learn(*data),
-            "frozen predictions": model.predict(data[0][-50:]),
-            "dictionary": model.dictionary_,
-            "weights": model.weights_,
-        }
+        model = KNLMS(**options, backend=backend, core=core)
+        predictions = model.learn(*data)
+        found = {"predictions": predictions, "frozen predictions": model.predict(data[0][-50:])}
+        return found | {"dictionary": model.state_.centres, "weights": model.state_.weights}
 
-    cases: dict[str, tuple[tuple[np.ndarray, ...], dict[str, Any]]] = {
-        "float32 series": ((series,), {"taps": taps}),
-        "int16 series": (((short * 4096).astype(np.int16),), {"taps": taps, "gamma": 12 / taps / 4096**2}),
-        "feature vectors, no delay": ((vectors, short), {"variant": "knlms"}),
-        "two signals": ((short, np.roll(short, 5) ** 2), {"taps": taps, "lag": 0}),
-    }
-    return ((name, partial(learn, *case)) for name, case in cases.items())
+    def equalise(options: dict[str, Any], backend: str) -> Outputs:
+        model, half = KNLMS(**options, backend=backend, core=core), len(heard) // 2
+        model.learn(heard[:half], sent[:half])
+        soft, state = model.equalise(heard[half:], "qam16"), model.state_
+        return {"soft outputs": soft, "weights": state.weights, "phases": state.phases}
+
+    def case(*data: np.ndarray, **options: Any) -> Case:
+        return partial(learn, data, textbook | options)
+
+    if core.max_delay < core.full_rate_delay:
+        textbook |= {"variant": "dknlms", "delay": core.max_delay}
+    yield "float32 series", case(series, taps=taps)
+    yield "int16 series", case((short * 4096).astype(np.int16), taps=taps, gamma=12 / taps / 4096**2)
+    yield "feature vectors, no delay", case(vectors, short, variant="knlms", delay=None)
+    yield "two signals", case(short, np.roll(short, 5) ** 2, taps=taps, lag=0)
+
+    # Half of the slots take linear taps, and the rest a dictionary.
+    if (pairs := min(core.linear_taps, core.slots // 2) // 2) and core.outputs == 2 and core.features > 1:
+        mixed = textbook | {"taps": pairs, "lag": min(2, pairs - 1), "kernel_taps": [0], "linear": True}
+        yield "complex signals, linear taps", case(heard, sent, **mixed)
+        yield "decisions and phase loop", partial(equalise, mixed | {"eta": 0.2})
+        yield "chosen from the data", partial(learn, (short,), {})
 
 
 def _svm_cases(core: SvmCore, rows: int) -> Iterator[tuple[str, Case]]:
@@ -103,19 +114,23 @@ def _svm_cases(core: SvmCore, rows: int) -> Iterator[tuple[str, Case]]:
 
 def _cases(core: Core, backend: str, size: int | None) -> Iterator[tuple[str, Case]]:
     samples, rows = SIZES[backend]
-    assert isinstance(core, FilterCore | SvmCore)
+    assert isinstance(core, FilterBase | SvmCore)
     return (
         _filter_cases(core, size or samples)
-        if isinstance(core, FilterCore)
+        if isinstance(core, FilterBase)
         else _svm_cases(core, size or rows)
     )
+
+
+def _as_float64(array: np.ndarray) -> np.ndarray:
+    return np.ravel(array).astype(np.result_type(array, np.float64)).view(np.float64)
 
 
 def _compare(got: Outputs, wanted: Outputs) -> tuple[bool, str]:
     for name, expected in wanted.items():
         if got[name].shape != expected.shape:
             return False, f"the {name} have shape {got[name].shape}, and the emulator's {expected.shape}"
-        ours, theirs = (np.ravel(array).astype(np.float64) for array in (got[name], expected))
+        ours, theirs = (_as_float64(array) for array in (got[name], expected))
         if (wrong := np.flatnonzero(ours.view(np.int64) != theirs.view(np.int64))).size:
             at = wrong[0]
             return False, (

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.board, pytest.mark.xdist_group("shipped filter core")]
 def test_both_shipped_cores_pass_on_the_simulated_board(capsys):
     assert main(["selftest"]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("values equal the emulator's") == 8
+    assert printed.count("values equal the emulator's") == 11
     assert printed.endswith("Passed on the simulated board; no real board was used.\n")
 
 
@@ -53,7 +53,7 @@ def test_a_fault_goes_into_the_report_and_the_other_checks_still_run(capsys):
     with sim.inject("missing tlast"):
         assert main(["selftest", "--core", "filter", "--json"]) == 1
     (core,) = json.loads(capsys.readouterr().out)["cores"]
-    assert [check["passed"] for check in core["checks"]] == [True, False, True, True, True]
+    assert [check["passed"] for check in core["checks"]] == [True, False, *[True] * 6]
     assert "timed out" in core["checks"][1]["detail"]
 
     assert main(["selftest", "--backend", "fpga"]) == 1

@@ -127,7 +127,7 @@ async def the_self_test_passes(dut):
         turn=RLock(), in_use=False, claim=nullcontext, link=link
     )
     report = await bridge(selftest)(CORE, "sim", SIZE)
-    assert report.passed and len(report.checks) == 5, str(report)
+    assert report.passed and len(report.checks) >= 5, str(report)
 
 
 async def handshakes(dut, bus, seen):

@@ -53,4 +53,4 @@ def test_the_synthesised_netlist_equals_the_emulator(monkeypatch):
     monkeypatch.setattr(connection, "hosts", {})
     with stalls(0.2, 0.2):
         report = selftest(FILTER, "sim", 1000)
-    assert report.passed and len(report.checks) == 5, str(report)
+    assert report.passed and len(report.checks) >= 5, str(report)
