@@ -23,6 +23,10 @@ class Link:
         self.clock_mhz, self.build_report = loaded.clock_mhz, loaded.build_report
         self._registers = loaded.registers(loaded.core_block)
         self._check_constants()
+        # In the user's own overlay, the core may not be fresh from a download.
+        self.write(
+            **{register.name: register.value for register in core.registers if register.access == "setting"}
+        )
 
         self._mover = Mover(loaded, core.input_bits // 8, self.read)
         self.counters = self._mover.counters
@@ -64,15 +68,9 @@ class Link:
         return value - (1 << register.width) if negative else value
 
     def write(self, **settings: int) -> None:
-        for name, given in settings.items():
-            register, offset, value = self.core.registers[name], self.core.registers.offsets[name], int(given)
-            low = -(1 << register.width - 1) if register.signed else 0
-            if register.access != "setting":
-                raise ValueError(f"the register {name!r} is read-only")
-            if value != given or not 0 <= value - low < 1 << register.width:
-                raise ValueError(f"{given} does not fit the {register.width}-bit register {name!r}")
-            for word in range(register.words):
-                self._registers.write(offset + 4 * word, value >> 32 * word & 0xFFFF_FFFF)
+        for name, value in settings.items():
+            for offset, word in self.core.registers.words(name, value):
+                self._registers.write(offset, word)
 
     def lend(self, size: int) -> Buffer:
         """A buffer of `size` bytes or a few more, for one direction. It outlives the link and any reload."""

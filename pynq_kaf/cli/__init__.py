@@ -20,6 +20,7 @@ COMMANDS = {
     "tune": "search for the best parameters for the data in a file",
     "bench": "measure throughput, latency and power on every back end here",
     "build": "write a core's Verilog, or build and install its overlay with Vivado",
+    "export": "write C sources that load a saved filter into a core in your own design",
     "synth": "area and logic depth of a core, from open tools",
     "selftest": "check a board, or the simulated one, bit for bit against the emulator",
 }

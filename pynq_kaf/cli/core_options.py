@@ -1,4 +1,4 @@
-"""The options with which `synth`, `build` and `selftest` pick a core."""
+"""The options with which `synth`, `build`, `export` and `selftest` pick a core."""
 
 import ast
 from argparse import ArgumentParser, Namespace
@@ -11,10 +11,14 @@ from ..cores.filter import FilterCore
 
 
 def add_core_options(parser: ArgumentParser, default_kind: str | None = "filter") -> None:
-    parser.add_argument("--board", choices=BOARDS, help="default: the board we are on, or pynq-z1")
     parser.add_argument(
         "--core", choices=KINDS, default=default_kind, help=f"default: {default_kind or 'both'}"
     )
+    add_size_options(parser)
+
+
+def add_size_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--board", choices=BOARDS, help="default: the board we are on, or pynq-z1")
     parser.add_argument(
         "--set",
         action="append",

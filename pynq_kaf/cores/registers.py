@@ -39,6 +39,16 @@ class RegisterMap:
             self.offsets[register.name] = self.span
             self.span += 4 * register.words
 
+    def words(self, name: str, given: int) -> list[tuple[int, int]]:
+        """The offsets and the words that give a setting this value."""
+        register, offset, value = self._registers[name], self.offsets[name], int(given)
+        low = -(1 << register.width - 1) if register.signed else 0
+        if register.access != "setting":
+            raise ValueError(f"the register {name!r} is read-only")
+        if value != given or not 0 <= value - low < 1 << register.width:
+            raise ValueError(f"{given} does not fit the {register.width}-bit register {name!r}")
+        return [(offset + 4 * n, value >> WORD_BITS * n & 0xFFFF_FFFF) for n in range(register.words)]
+
     def __getitem__(self, name: str) -> Register:
         return self._registers[name]
 
