@@ -1,7 +1,7 @@
 """SVC, SVR and solve_qp on "cpu" beside their peers: `python -m benchmarks.svm_speed [--quick] [PART ...]`.
 
 Both sides get the same data, parameters and tolerance, and must agree. Each has one thread, and a figure is
-the best CPU time of their alternating turns. The part "intel" needs `pip install scikit-learn-intelex`.
+the best CPU time of their alternating turns. Intel's parts need `pip install scikit-learn-intelex`.
 """
 
 import argparse
@@ -140,16 +140,12 @@ def grid(shapes: list[tuple[int, int]], dtype: str = "float64") -> Iterator[Case
             yield case._replace(X=case.X.astype(dtype), test=case.test.astype(dtype))
 
 
-def intel_tables(quick: bool) -> None:
-    if not find_spec("sklearnex"):
-        print("\nscikit-learn-intelex is not installed, so it is left out")
-        return
-    for dtype in ("float64", "float32"):
-        table(
-            f"Intel's extension, {dtype}",
-            grid(QUICK_SHAPES if quick else SHAPES + WIDE_SHAPES, dtype),
-            intel_peer,
-        )
+def intel_table(quick: bool, dtype: str) -> None:
+    if find_spec("sklearnex"):
+        cases = grid(QUICK_SHAPES if quick else SHAPES + WIDE_SHAPES, dtype)
+        table(f"Intel's extension, {dtype}", cases, intel_peer)
+    else:
+        print(f"\nscikit-learn-intelex is not installed, so its {dtype} table is left out")
 
 
 def qp_peers(P: np.ndarray, q: np.ndarray, equality: bool) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
@@ -238,14 +234,17 @@ def memory_table(quick: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="any of: grid, other, intel, qp, memory (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", help="any of: grid, other, intel64, intel32, qp, memory (default: all)"
+    )
     parser.add_argument("--quick", action="store_true", help="small problems only")
     args = parser.parse_args()
     shapes = QUICK_SHAPES if args.quick else SHAPES
     parts = {
         "grid": lambda: table("scikit-learn", grid(shapes), sklearn_peer),
         "other": lambda: table("scikit-learn", other_cases(args.quick), sklearn_peer),
-        "intel": lambda: intel_tables(args.quick),
+        "intel64": lambda: intel_table(args.quick, "float64"),
+        "intel32": lambda: intel_table(args.quick, "float32"),
         "qp": lambda: qp_table(args.quick),
         "memory": lambda: memory_table(args.quick),
     }

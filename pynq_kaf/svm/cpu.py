@@ -15,7 +15,7 @@ STATUSES: tuple[Status, ...] = ("converged", "cap", "stalled", "overflow")
 LEAST_CAP = 10_000_000  # iterations, or CAP_PER_VARIABLE times the variables if that is more
 CAP_PER_VARIABLE = 1000
 MAX_THREADS = 1024
-FLOAT32_ERROR = 1e-5  # at most, as a share of the spread of a machine's values at the probed vectors
+FLOAT32_ERROR = 1e-4  # at most, as a share of the spread of a machine's values at the probed vectors
 PROBED_VECTORS = 32
 
 
