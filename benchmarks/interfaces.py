@@ -2,7 +2,7 @@
 
 python -m benchmarks.interfaces [FEATURE ...]
 
-It prints a Markdown table. Each time is the best wall-clock time of several turns on "cpu", and the command's
+It prints a Markdown table. Each time is the best CPU time of alternating turns on "cpu", and the command's
 includes starting Python. Peers are timed warm, with Numba's loops compiled and their rows ready-made.
 """
 
@@ -32,7 +32,7 @@ from pynq_kaf.files import read_series
 from . import filter_peers
 from .filter_speed import amplifier_signals, build_yardstick, check, embed, forecast_rows, memory_polynomial
 from .svm_speed import classification, qp_peers, regression
-from .timing import best_time
+from .timing import best_cpu_times
 
 Call = Callable[[], Any]
 SERIES = pynq_kaf.datasets.mackey_glass(1_000_000).astype(np.float32)
@@ -174,9 +174,9 @@ def qp_cases() -> Iterator[Case]:
 
 
 def tuning_cases() -> Iterator[Case]:
-    """The peer is a Numba loop over the same number of trials, on one core."""
+    """The peer is a Numba loop over the same number of trials."""
     options = {"taps": 8, "preprocess": None}
-    for trials, count in ((20, 500), (1000, 5000), (1000, 50_000)):
+    for trials, count in ((20, 500), (1000, 5000)):
         series = SERIES[:count]
         settings = KNLMS(**KERNEL).fit(series).settings_
         one = partial(filter_peers.learn, *embed(series, 8), settings)
@@ -241,13 +241,18 @@ def line(feature: str, case: Case) -> str:
     if case.command:
         words = [sys.executable, "-m", "pynq_kaf", *case.command.split()]
         command = partial(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
-    times = [call and best_time(call, 2) for call in (case.estimator, case.run, command)]
+    calls = [call for call in (case.estimator, case.run, command, *case.peers.values()) if call]
+    best = dict(zip(calls, best_cpu_times(calls, 2)))
+    quick = [call for call in calls if best[call] < 0.06]
+    turns = int(min(200, 3 + 0.2 / (sum(best[call] for call in quick) or 1)))
+    best |= {call: min(best[call], time) for call, time in zip(quick, best_cpu_times(quick, turns))}
+    times = [call and best[call] for call in (case.estimator, case.run, command)]
     cells = [
         f"{1e3 * time:.3g}" if time and time < 1 else f"{1e3 * time:,.0f}" if time else "" for time in times
     ]
     verdict = ["", ""]
     if case.peers:
-        seconds, peer = min((best_time(call, 2), name) for name, call in case.peers.items())
+        seconds, peer = min((best[call], name) for name, call in case.peers.items())
         slower = max(time for time in times[:2] if time)
         verdict = [
             f"{peer} {1e3 * seconds:,.{0 if seconds > 0.1 else 2 if seconds > 1e-3 else 3}f}",

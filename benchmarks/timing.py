@@ -1,10 +1,16 @@
 """The two ways in which the benchmarks time a call."""
 
 import math
+import resource
 import time
 from collections.abc import Callable, Sequence
 
 BUDGET_SECONDS = 0.3
+
+
+def _cpu_seconds() -> float:
+    """Of all threads, and of child processes that have ended."""
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def best_cpu_times(calls: Sequence[Callable[[], object]], turns: int) -> list[float]:
@@ -12,9 +18,9 @@ def best_cpu_times(calls: Sequence[Callable[[], object]], turns: int) -> list[fl
     best = [math.inf] * len(calls)
     for _ in range(turns):
         for index, call in enumerate(calls):
-            start = time.process_time()
+            start = _cpu_seconds()
             call()
-            best[index] = min(best[index], time.process_time() - start)
+            best[index] = min(best[index], _cpu_seconds() - start)
     return best
 
 

@@ -180,12 +180,14 @@ def predict_filter(
     # The first rows also hold samples that the model had from before, and are dropped.
     lag = params.get("lag", -params.get("horizon", 1))
     stale = _lost_samples(params["taps"], lag)
-    if stale >= len(predictions):
+    if stale >= len(data.x):
         raise ValueError(f"there are {len(data.x)} samples, and this filter needs at least {stale + 1}")
     saturated = model.history_.saturated - before.saturated
     history = before._replace(first=stale - max(lag, 0), warmup=0, solves=0, saturated=saturated, notes=())
     seconds = time.perf_counter() - began
-    result = FilterResult.of(model, data, predictions[stale:], seconds, history, 0, constellation)
+    result = FilterResult.of(
+        model, data, predictions[stale - len(data.x) :], seconds, history, 0, constellation
+    )
     result.future = model.forecast(steps) if steps else None
     return result
 

@@ -44,19 +44,21 @@ class Scorer:
 
 def _a_priori_error(model: KNLMS, data: Data) -> float:
     predictions = model.learn(data.x, data.y, inputs=data.inputs, skip_gaps=True)
-    stop = len(data.x) - (0 if data.y is None else max(0, model.history_.lag))
-    count = max(1, min(stop - len(data.x) // 2, len(predictions)))
-    return mse(np.asarray(data.target[stop - count : stop]), predictions[-count:])
+    return _error_from(len(data.x) // 2, model, data, predictions)
 
 
 def _frozen_error(model: KNLMS, data: Data) -> float:
     cut = 3 * len(data.x) // 4
     (x, y, inputs), (later, _, later_inputs) = data.part(slice(cut)), data.part(slice(cut, None))
-    predictions = model.fit(x, y, inputs=inputs, skip_gaps=True).extend(
-        later, inputs=later_inputs, skip_gaps=True
-    )
-    pending = max(0, model.params_.get("lag", 0))
-    return mse(np.asarray(data.target[cut : len(data.x) - pending]), predictions[pending:])
+    model.fit(x, y, inputs=inputs, skip_gaps=True)
+    return _error_from(cut, model, data, model.extend(later, inputs=later_inputs, skip_gaps=True))
+
+
+def _error_from(start: int, model: KNLMS, data: Data, predictions: np.ndarray) -> float:
+    """`predictions` reach the last target that has a row."""
+    stop = len(data.x) - (0 if data.y is None else max(0, model.history_.lag))
+    count = max(1, min(stop - start, len(predictions)))
+    return mse(np.asarray(data.target[stop - count : stop]), predictions[-count:])
 
 
 def _validation_error(model: KNLMS, data: Data) -> float:

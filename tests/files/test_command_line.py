@@ -211,6 +211,14 @@ def test_a_saved_filter_reads_a_new_file_by_its_columns_names(command, lag):
     assert status == 2 and "rain" in errors
 
 
+def test_a_filter_that_was_fitted_to_arrays_predicts_the_right_rows(command):
+    x = np.random.default_rng(0).normal(size=300)
+    pynq_kaf.KNLMS(taps=2, lag=3).fit(x, np.roll(x, -3)).save("model.npz")
+    np.save("x.npy", x[:20])
+    assert command("predict model.npz x.npy --output out.npy")[0] == 0
+    np.testing.assert_allclose(np.load("out.npy")["prediction"], [*x[3:20], *[np.nan] * 3], atol=1e-2)
+
+
 def test_a_link_is_equalised_from_its_files(command):
     heard, sent = datasets.qam16_link(6000)
     heard.astype(np.complex64).tofile("heard.cf32")
