@@ -66,7 +66,7 @@ def defaults() -> None:
         cpu, core = (pynq_kaf.run(series, backend=backend) for backend in ("cpu", "emulator"))
         naive, linear = cpu.baselines.values()
         errors = {"cpu": cpu.mse, "emulator": core.mse, "linear": linear}
-        print(f"  {name:<28}", *(f"{label} {mse / naive:.3f}" for label, mse in errors.items()), sep="   ")
+        print(f"  {name:<28}", *(f"{label} {mse / naive:.3g}" for label, mse in errors.items()), sep="   ")
 
 
 def main() -> None:
