@@ -1,7 +1,6 @@
 """The packets that carry rows to a filter core, and memory that it reads and writes with no copy."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from functools import lru_cache, partial
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..cores.filter_base import FilterBase
 from ..cores.filter_settings import CoreSettings
-from ..cores.filter_stream import HEADER, TRAILER, pack, record_layout
+from ..cores.filter_stream import HEADER, TRAILER, Record, pack, record_layout
 from ..errors import HardwareError
 from ..filters.engines.protocol import Rows
 from .buffers import Buffer
@@ -97,55 +96,65 @@ class RowPackets:
         }
 
     def send(self, link: Link) -> None:
-        with self._in_place() as packet:
-            link.stream([packet] if packet else self._copied(link.max_packet_bytes))
+        rows, out = self._rows, self._out
+        if (
+            rows.length >= FEWEST_IN_PLACE
+            and (lent := _find(rows.x))
+            and _find(out)
+            and (layout := self._layout(lent[1]))
+        ):
+            if _address(out) % BEAT_BYTES:  # the DMA writes only from a whole beat on
+                link.stream(self._copied(1, link.max_packet_bytes))
+            if not self.halt:
+                self._send_in_place(link, rows.part(self.done, rows.length), out[self.done :], *layout)
+        else:
+            link.stream(self._copied(rows.length, link.max_packet_bytes))
 
-    @contextmanager
-    def _in_place(self) -> Iterator[Packet | None]:
-        """A packet for rows that lie in lent memory as the core wants them. Its header and its trailer take
-        the place of the user's values for a while."""
-        (x, y, length, _), s, fields = self._rows, self._settings, dict(self._fields)
-        if length < FEWEST_IN_PLACE or not ((source := _find(x)) and (sink := _find(self._out))):
-            yield None
-            return
-        record, size = self._record, x.itemsize
-        if y is None and x.strides[0] > record.width * size:  # the core passes over the targets
-            record, fields["targets"] = record_layout(s.channels, s.outputs), True
-        step, places = record.width * size, range(record.width)[record.samples]
-        first = source[1] - places[0] * size - BEAT_BYTES  # of the first record, from that of the buffer's
-        y_from_x = self._older * step - places[0] * size if fields["targets"] else self._lead * step
-        laid_out = (
-            x.strides[0] == step
-            and first % step == 0
-            and (s.channels == 1 or x.strides[1] == places.step * size)
-        )
-        if not laid_out or (y is not None and (_address(y) - _address(x), y.strides[0]) != (y_from_x, step)):
-            yield None
-            return
-        start = first - first % BEAT_BYTES
-        lead = self._lead + (first - start) // step
-        samples, reply = _rest(source[0], start), _rest(sink[0], sink[1])
-        header, trailer = (
-            samples.bytes[:BEAT_BYTES].view(np.uint64),
-            reply.bytes.view(np.uint32)[self._out.size :][:1],
-        )
+    def _layout(self, start: int) -> tuple[Record, bool] | None:
+        """The records of lent rows whose samples start at that byte, and whether those hold targets. None
+        unless they are as the core wants them."""
+        (x, y, _, _), s, record, targets = self._rows, self._settings, self._record, self._fields["targets"]
+        if y is None and x.strides[0] > record.width * x.itemsize:  # the core passes over the targets
+            record, targets = record_layout(s.channels, s.outputs), True
+        step, places = record.width * x.itemsize, range(record.width)[record.samples]
+        inset = places[0] * x.itemsize
+        y_from_x = self._older * step - inset if targets else self._lead * step
+        fits = x.strides[0] == step and (start - inset - BEAT_BYTES) % step == 0
+        fits &= s.channels == 1 or x.strides[1] == places.step * x.itemsize
+        fits &= y is None or (_address(y) - _address(x), y.strides[0]) == (y_from_x, step)
+        return (record, bool(targets)) if fits else None
+
+    def _send_in_place(self, link: Link, rows: Rows, out: np.ndarray, record: Record, targets: bool) -> None:
+        """The header and the trailer take the place of the user's values for a while."""
+        source, sink, step = _find(rows.x), _find(out), record.width * rows.x.itemsize
+        assert source and sink
+        first = (
+            (source[1] - BEAT_BYTES) // step * step
+        )  # the byte of the first record, after the header's room
+        samples, reply = _rest(source[0], first - first % BEAT_BYTES), _rest(*sink)
+        lead = self._lead + first % BEAT_BYTES // step
+        header, trailer = samples.bytes[:BEAT_BYTES].view(np.uint64), reply.bytes.view(np.uint32)[out.size :]
         kept = header[0], trailer[0]
+        # Whole beats, since the link would pad with zeros over samples that are the user's.
+        size = BEAT_BYTES - (lead + rows.length) * step // -BEAT_BYTES * BEAT_BYTES
         try:
-            header[0] = _header(lead=lead, **fields) | np.uint64(length)
-            reply.block[: self._out.nbytes + 4].flush()  # or what the processor wrote could outlive the reply
-            # Whole beats, since the link would pad with zeros over samples that are the user's.
-            send_bytes = BEAT_BYTES - (lead + length) * step // -BEAT_BYTES * BEAT_BYTES
+            header[0] = self._header(self.done, rows.length, lead=lead, targets=targets)
+            reply.block[: out.nbytes + 4].flush()  # or what the processor wrote could outlive the reply
             take = partial(self._take, False)
-            yield Packet(send_bytes, None, self._out.size + 1, take, exact=False, source=samples, sink=reply)
+            link.stream([Packet(size, None, out.size + 1, take, exact=False, source=samples, sink=reply)])
         finally:
             header[0], trailer[0] = kept
 
-    def _copied(self, max_bytes: int) -> Iterator[Packet]:
+    def _header(self, start: int, count: int, **changes: int) -> np.uint64:
+        later = {"resume": not self._frozen} if start else {}
+        return _header(**{"lead": self._lead} | self._fields | later | changes) | np.uint64(count)
+
+    def _copied(self, length: int, max_bytes: int) -> Iterator[Packet]:
         rows, outputs, step = self._rows, self._settings.outputs, self._record.width * self._rows.x.itemsize
         most = min((max_bytes - BEAT_BYTES) // step - self._lead, (max_bytes // 4 - 1) // outputs)
         start, count = 0, FIRST_PACKET_ROWS
-        while start < rows.length:
-            count = min(count, most, rows.length - start)
+        while start < length:
+            count = min(count, most, length - start)
             fill, take = partial(self._fill, start, start + count), partial(self._take, True)
             yield Packet(
                 BEAT_BYTES + step * (self._lead + count), fill, count * outputs + 1, take, exact=False
@@ -153,15 +162,14 @@ class RowPackets:
             start, count = start + count, 2 * count
 
     def _fill(self, start: int, stop: int, packet: np.ndarray) -> None:
-        fields = self._fields | {"resume": not self._frozen} if start else self._fields
-        packet[:BEAT_BYTES].view(np.uint64)[0] = _header(lead=self._lead, **fields) | np.uint64(stop - start)
+        packet[:BEAT_BYTES].view(np.uint64)[0] = self._header(start, stop - start)
         (x, y, _, _), record = self._rows.part(start, stop), self._record
         records = packet[BEAT_BYTES:].view(x.dtype).reshape(-1, record.width)
         _copy(records[: len(x), record.samples], x)
-        if y is not None and fields["targets"]:
+        if y is not None and self._fields["targets"]:
             _copy(records[self._older :, record.targets], y)
         elif y is not None:
-            ahead = min(fields["horizon"], len(y))  # targets that are not among the samples yet
+            ahead = min(self._fields["horizon"], len(y))  # targets that are not among the samples yet
             records[len(records) - ahead :, record.samples] = y[len(y) - ahead :]
 
     def _take(self, copied: bool, reply: np.ndarray) -> bool:

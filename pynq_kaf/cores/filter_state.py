@@ -52,6 +52,15 @@ def settled(core: FilterBase, state: State) -> State:
     return replace(state, weights=state.weights + change, **cleared)
 
 
+def quick_to_load(core: FilterBase, settings: CoreSettings, state: State) -> State:
+    """The state without the lowest digit of its weights, which no prediction sees."""
+    low = max(
+        0, min(core.accumulator_bits - 2 * core.kernel_bits, core.accumulator_fraction - core.weight_fraction)
+    )
+    low += core.tap_extra - _places(core, settings, len(state.centres))[1]
+    return replace(state, weights=state.weights >> low << low)
+
+
 def resumes(state: State) -> bool:
     """The header's `resume` for the first packet of learning from this state."""
     return bool(state.gains.any())
@@ -104,7 +113,8 @@ def _weight_commands(
 
     def add(values: np.ndarray, step: int, repeats: int) -> list[np.ndarray]:
         ops = [Op.STEP] * core.full_rate_delay + [Op.APPLY] * repeats
-        return [_commands(Op.VALUE, values, places, age), _commands(ops, step, age=age, bank=bank)]
+        commands = [_commands(Op.VALUE, values, places, age), _commands(ops, step, age=age, bank=bank)]
+        return commands if values.any() else []
 
     bits, extra = core.accumulator_bits, core.tap_extra
     dropped = core.kernel_fraction + core.step_fraction - core.accumulator_fraction  # low bits of an update

@@ -158,6 +158,16 @@ def test_a_spike_goes_through_the_taps_whole_and_costs_no_precision_afterwards(s
     assert core[3100:].mean() < 1.5 * cpu[3100:].mean()
 
 
+def test_a_small_step_still_follows_a_small_change():
+    x = noise(30_000, 1)
+    y = np.tanh(x / 2) * np.where(np.arange(30_000) < 2000, 1, 0.99)[:, None] + 1e-3 * noise(
+        30_000, 1, seed=1
+    )
+    rows = response(x, 2, y)
+    core, cpu = errors(*solved(rows.part(0, 1900), 40, series=False, eta=0.001), rows)
+    assert core[20_000:].mean() < 1.3 * cpu[20_000:].mean()
+
+
 def test_what_is_clipped_is_counted_and_rolled_back():
     rows = forecast_rows(resonance(1000), 3)
     made = engine(*solved(rows, 5))

@@ -178,7 +178,9 @@ def test_every_kind_of_buffer_goes_in_place_through_the_reviews(dtype, targets, 
     fill = RowPackets._fill
     monkeypatch.setattr(RowPackets, "_fill", lambda *args: (copied.append(args[2] - args[1]), fill(*args)))
     for backend in "sim", "emulator":
-        with KNLMS(taps=4, backend=backend).buffers(3001, dtype, targets) as buffers:
+        with KNLMS(taps=4, lag=0 if targets else None, backend=backend).buffers(
+            3001, dtype, targets
+        ) as buffers:
             lent = [buffers.samples, buffers.targets][: 1 + targets]
             for low, high in (0, 2999), (2999, 6000):
                 for to, signal in zip(lent, signals):

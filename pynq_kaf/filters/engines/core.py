@@ -7,7 +7,7 @@ import numpy as np
 
 from ...cores.filter_base import FilterBase
 from ...cores.filter_settings import CoreSettings
-from ...cores.filter_state import empty_state
+from ...cores.filter_state import empty_state, quick_to_load
 from ...cores.filter_stream import SKIPPED, Halt, Outcome
 from .conversion import Conversion
 from .emulator import Emulator
@@ -175,7 +175,10 @@ class CoreEngine:
     def _move(self, now: Extras, state: State, scaling: Scaling, settle: bool = False) -> None:
         """Load a state in new formats."""
         state = _settled(state, self._horizon - 1) if settle else state
-        self._device.load(codes := self._rescaler.encode(state, scaling))
+        codes = self._rescaler.encode(state, scaling)
+        if settle and self._settings.linear_slots:
+            codes = quick_to_load(self._core, self._rescaler.codes, codes)
+        self._device.load(codes)
         now.scaling, now.age = scaling, 0
         if self._settings.linear_slots:
             kept = self._settings.linear_slots if self._codes.replace else None
@@ -267,7 +270,7 @@ class CoreEngine:
             self._device.load(self._rescaler.encode(state, now.scaling))
         elif size or state.weights.any() or state.phases.any():
             now = Extras(self._rescaler.fresh(state))
-            self._move(now, state, now.scaling, settle=self._linear)
+            self._move(now, state, now.scaling, settle=bool(codes.linear_slots))
         else:
             self._device.load(empty_state(codes))
         self._now = now

@@ -16,6 +16,7 @@ from .protocol import FilterSettings, State
 EXPONENTS = range(-100, 81)  # that the core's float32 converters take
 MOST_SHIFT = 2**SHIFT_BITS - 1
 LEAST_GAIN = 2.0**-8  # of a linear filter, whose taps are made smaller until its gain is this large
+HARMLESS_ETA = 0.02  # adds about 1% to the error's power
 PHASE_UNIT = math.tau / 2**PHASE_BITS
 _SHAPE = ("channels", "outputs", "taps", "positions", "levels", "linear_differences", "kernel_differences")
 _SCHEDULE = ("difference_target", "dictionary_delay", "weight_delay", "guard", "terms")
@@ -91,6 +92,8 @@ class Formats:
         if s.method == "lms":
             largest = 2 ** min(core.gain_bits, core.ETA_FRACTION + 1) - 1
             changes["eta"] = round(min(s.eta / max(tap_power, 1e-300) * 2**core.gain_fraction, largest))
+        elif s.noises:
+            changes["eta"] = max(self.codes.eta, core.parameter_code("eta", self._least_eta(scaling)))
         level_shift = max(0, self.level_exponent - 1 - scaling.exponent) if s.levels else 0
         clip = max(map(float.__truediv__, map(float, s.clips or [math.inf]), self.units(scaling).tolist()))
         return replace(
@@ -106,6 +109,12 @@ class Formats:
             saturate_targets=self.robust and not frozen,
             **changes,
         ), conversion
+
+    def _least_eta(self, scaling: Scaling) -> float:
+        """The steps of a slower filter would nearly all round to zero, so that it could follow no drift."""
+        noise = min(np.array(self.settings.noises) / self.units(scaling)) * 2**self.core.step_fraction
+        usual_norm = 5 if self.settings.positions else 1.3
+        return min(0.5 * usual_norm / max(noise, 1), HARMLESS_ETA)
 
     def _input_format(self, scaling: Scaling) -> tuple[int, int]:
         """The exponent of a raw sample, and the bits that a linear tap drops from it."""
