@@ -36,7 +36,7 @@ static int64_t exact_term(const kaf_filter *f, int64_t gain, const lane *newer, 
 }
 
 /* Adds the linear slots' share to the products of `term_products`. */
-static void add_linear_products(kaf_filter *f, int count, int32_t (*overlaps)[GROUP]) {
+static void add_linear_products(kaf_filter *f, int count, level (*overlaps)[GROUP]) {
     enum { EXACT = 500 }; /* float32 holds any sum of 65 products of values below this */
     const int shift = f->format.tap_fraction - COARSE_TAP_FRACTION, reach = reach_of(f);
     const int fraction = 2 * f->coarse.fraction, down = 2 * COARSE_TAP_FRACTION - fraction;
@@ -74,19 +74,18 @@ static void find_terms(kaf_filter *f, int count, const number *gains, number (*t
             }
         return;
     }
-    const rounding to_term = rounding_by(format->gain_fraction + 2 * f->coarse.fraction - format->term_fraction);
-    int32_t overlaps[KAF_MAX_TERMS][GROUP];
-    if (f->now.size) {
-        level products[KAF_MAX_TERMS + LAGS][GROUP];
-        round_kernels(f, 0, count);
-        term_products(f, count, linear_vectors(f), slot_vectors(f), products);
-        for (int i = 0; i < reach; i++)
-            for (int r = 0; r < whole_tiles; r++) overlaps[i][r] = products[i][r];
-    } else {
-        memset(overlaps, 0, reach * sizeof *overlaps);
-    }
+    /* Doubles hold these products exactly, and vectorise where 64-bit integers do not. */
+    const double scale = power_of_two(format->term_fraction - format->gain_fraction - 2 * f->coarse.fraction);
+    const double limit = 1 << format->term_bits;
+    level overlaps[KAF_MAX_TERMS + LAGS][GROUP];
+    round_kernels(f, 0, count);
+    if (f->now.size) term_products(f, count, linear_vectors(f), slot_vectors(f), overlaps);
+    else memset(overlaps, 0, reach * sizeof *overlaps);
     if (f->linear_slots) add_linear_products(f, count, overlaps);
     for (int i = 0; i < reach; i++)
-        for (int r = 0; r < whole_tiles; r++)
-            terms[i][r] = saturated(rounded((int64_t)(int32_t)gains[r - 1 - i] * overlaps[i][r], to_term), bits);
+        for (int r = 0; r < whole_tiles; r++) {
+            const double product = (double)(int32_t)gains[r - 1 - i] * overlaps[i][r];
+            const double term = product * scale + (limit + 0.5), below = term < 2 * limit - 1 ? term : 2 * limit - 1;
+            terms[i][r] = (int32_t)(below > 0 ? below : 0) - (int32_t)limit;
+        }
 }

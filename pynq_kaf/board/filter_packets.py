@@ -150,7 +150,7 @@ class RowPackets:
         return _header(**{"lead": self._lead} | self._fields | later | changes) | np.uint64(count)
 
     def _copied(self, length: int, max_bytes: int) -> Iterator[Packet]:
-        rows, outputs, step = self._rows, self._settings.outputs, self._record.width * self._rows.x.itemsize
+        outputs, step = self._settings.outputs, self._record.width * self._rows.x.itemsize
         most = min((max_bytes - BEAT_BYTES) // step - self._lead, (max_bytes // 4 - 1) // outputs)
         start, count = 0, FIRST_PACKET_ROWS
         while start < length:

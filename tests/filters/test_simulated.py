@@ -47,7 +47,18 @@ def assert_same_model(one, other):
         ({"warmup": 200}, (RADIO.astype("c8"), amplifier(RADIO).astype("c8"))),
         ({"warmup": 200}, (RADIO * np.where(np.arange(1500) < 700, 1, 40),)),
     ],
-    ids="textbook guarded int16 equaliser matrix spikes horizon nlms amplifier complex".split(),
+    ids=[
+        "textbook",
+        "guarded",
+        "int16",
+        "equaliser",
+        "matrix",
+        "spikes",
+        "horizon",
+        "nlms",
+        "amplifier",
+        "complex",
+    ],
 )
 def test_a_run_that_moves_between_the_two_back_ends_equals_an_unbroken_one(params, data, tmp_path):
     unbroken = KNLMS(**params, backend="emulator")
