@@ -43,7 +43,8 @@ class StreamImage:
 
 def stream_image(model: KNLMS) -> StreamImage:
     """`model` must be on one of a core's back ends, which gives it that core's delays."""
-    core, given, params = resolve_core(model.core, FilterCore), model.settings_, model.params_
+    core = resolve_core(model.get_params()["core"], FilterCore)
+    given, params = model.settings_, model.params_
     if given.weight_delay < (needed := core.delay_for(given.outputs)):
         raise ValueError(
             f"this filter's weight delay is {given.weight_delay}, and to stream with no stall the core needs "

@@ -130,7 +130,7 @@ def test_an_equaliser_takes_a_converters_int16_and_follows_the_carrier(gateware,
     codes = pairs(heard * 3000, np.int16)
     heard, unit = codes[:, 0] + 1j * codes[:, 1], 10**-0.5
     model = KNLMS().fit(heard[:3000], unit * sent[:3000])
-    done = 3000 + len(model.equalise(heard[3000:4000], "qam16")) - model.params_["lag"]
+    model.equalise(heard[3000:4000], "qam16")
     bench = Bench(gateware, tmp_path, model)
     assert "must convert the targets." in bench.header
 
@@ -139,7 +139,8 @@ def test_an_equaliser_takes_a_converters_int16_and_follows_the_carrier(gateware,
     words = bench.stream(DECIDE, x, 4)
     assert words.tobytes() == bench.emulate(x, None).tobytes()
     soft = words / bench.constants("TARGET_FACTORS") + bench.constants("TARGET_OFFSETS")
-    assert np.mean(np.abs(soft / unit - pairs(sent[done:][: len(soft)])) > 1) < 0.005
+    symbols = pairs(sent[4000 - bench.image.lag :][: len(soft)])
+    assert np.mean(np.abs(soft / unit - symbols) > 1) < 0.005
     assert subprocess.run(["./bench", "2", "1"], cwd=tmp_path).returncode == NO_SUCH_MODE
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from loopback import CORE
 
 import pynq_kaf
@@ -207,6 +209,14 @@ def test_a_shipped_core_that_does_not_fit_or_route_is_built_smaller_and_then_use
 def test_each_shipped_core_has_three_fallbacks_in_its_folder(board, cls):
     vivado.write_sources(resolve_core(board, cls), Path("out"))
     assert len({path.read_text() for path in Path("out").glob("*.v")}) == 4
+
+
+@given(st.sampled_from(list(BOARDS)), st.floats(25.1, 333))
+def test_the_first_clock_is_the_fastest_that_the_board_can_make_within_the_request(board, mhz):
+    tcl = vivado.design_tcl(resolve_core(board, SvmCore), mhz)
+    first = float(re.search(r"set clocks {\s+([\d.]+)", tcl)[1])
+    possible = [(1000 if board.startswith(("pynq", "kv")) else 1500) / n for n in range(1, 64)]
+    assert first == pytest.approx(max(rate for rate in possible if rate <= 1.001 * mhz))
 
 
 TOO_MANY_RAMS = "ERROR: [Synth 8-5834] Design needs 500 RAMB18, which exceeds the device capacity of 280."
