@@ -63,12 +63,13 @@ class InstantDevice(FaultyDevice):
 
     def _reply(self) -> None:
         if self._answer:
-            words = self.windows["dma"]
-            sent, reply = (
-                self._buffers[words[(side + ADDRESS) // 4]].view(np.ndarray)[: words[(side + LENGTH) // 4]]
-                for side in (0, S2MM)
-            )
-            self._answer(sent, reply.view(np.uint32))
+            self._answer(self._bytes(0), self._bytes(S2MM).view(np.uint32))
+
+    def _bytes(self, side: int) -> np.ndarray:
+        """What one of the DMA's channels has been given, which may start inside a buffer."""
+        address, length = (self.windows["dma"][(side + register) // 4] for register in (ADDRESS, LENGTH))
+        base = max(start for start in self._buffers if start <= address)
+        return self._buffers[base].view(np.ndarray)[address - base :][:length]
 
 
 class InstantHost(SimulatedHost):
@@ -77,7 +78,7 @@ class InstantHost(SimulatedHost):
     def fabric_for(self, core: Core) -> str:
         words, registers = self.device.windows["core"], core.registers
         words.clear()
-        words.update({registers.offsets[register.name] // 4: register.value for register in registers})
+        words.update({registers.offsets[r.name] // 4: r.value % (1 << r.width) for r in registers})
         return ""
 
 

@@ -16,6 +16,7 @@ from .link import Link
 
 MOST_LOGGED_VALUES = 1 << 20  # beyond which reading the state costs next to nothing
 MOST_LOGGED_RUNS = 32
+FEW_ROWS = 4  # are most likely a whole call, after which the state is needed anyway
 _COUNTERS = ("cycles", "replacements", "skipped", "saturated")
 
 
@@ -70,12 +71,9 @@ class BoardFilter:
             packets = self._send(link, place, rows, out)
             skipped, saturated = resident.advance(link, "skipped"), resident.advance(link, "saturated")
             if learning and packets.halt != Halt.OVERFLOW:
-                log = (*place.log, rows)
-                if (
-                    packets.halt
-                    or len(log) > MOST_LOGGED_RUNS
-                    or sum(it.x.size for it in log) > MOST_LOGGED_VALUES
-                ):
+                values = rows.x.size + sum(it.x.size for it in place.log)
+                few = rows.length <= FEW_ROWS and place is self._marked
+                if packets.halt or few or values > MOST_LOGGED_VALUES or len(place.log) == MOST_LOGGED_RUNS:
                     place = self._read(link, resident, place.state)
                 else:
                     y = None if rows.y is None else rows.y.copy()

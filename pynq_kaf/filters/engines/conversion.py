@@ -16,7 +16,7 @@ class Conversion(NamedTuple):
     target_offsets: np.ndarray
     target_factors: np.ndarray
     relative: bool = False  # the newest samples stand for the targets' offsets
-    differences: bool = False  # the samples before stand for the offsets, and the oldest is dropped
+    differences: bool = False  # of successive samples, which have one line less, and may have no offsets
     places: np.ndarray | None = None  # the values of a row, counted from its oldest, that become columns
 
     def apply(self, rows: Rows) -> tuple[Rows, np.ndarray]:
@@ -27,8 +27,10 @@ class Conversion(NamedTuple):
             y = _narrow(np.ascontiguousarray(y, np.float64), bases, self.target_factors)
         if self.places is not None:
             x = x.ravel()[np.arange(length)[:, None] * x.shape[1] + self.places]
-        x = _narrow(x[1:], x, self.factors) if self.differences else _narrow(x, self.offsets, self.factors)
-        return Rows(x, y, length), bases[..., : len(self.target_factors)]
+        less = self.offsets
+        if self.differences:
+            x, less = x[1:], x + less if len(less) else x
+        return Rows(_narrow(x, less, self.factors), y, length), bases[..., : len(self.target_factors)]
 
 
 def _narrow(values: np.ndarray, less: np.ndarray, factors: np.ndarray) -> np.ndarray:

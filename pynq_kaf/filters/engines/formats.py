@@ -137,7 +137,9 @@ class Formats:
         alike = (
             (zeros[period:] == zeros[:-period]).all() and {*self.ratios, *self.shares} == {1} and not apart
         )
-        on_core = dtype != np.float64 and alike and not (old and s.channels > 1 and s.difference_target)
+        alike = alike and dtype != np.float64
+        shifted = s.kernel_differences and any(scaling.origin)  # which the core cannot do to differences
+        on_core = alike and not (shifted or (old and s.channels > 1 and s.difference_target))
         if on_core and (codes := self._converters(exponent, zeros, scaling.exponent, bases)):
             return codes, None
 
@@ -158,7 +160,8 @@ class Formats:
             return codes, conversion._replace(offsets=by_feature, factors=factors[seen], places=places)
         if not (levels or self.turns) and s.taps > 1:  # differences keep their precision at any level
             codes |= {"taps": s.taps - 1, "linear_differences": False, "kernel_differences": False}
-            return codes, conversion._replace(differences=True)
+            offsets = np.round(zeros * factors) / factors if alike else zeros
+            return codes, conversion._replace(differences=True, offsets=offsets if shifted else zeros[:0])
         return codes, conversion
 
     def _converters(self, inputs: int, zeros: np.ndarray, targets: int, bases: np.ndarray) -> dict[str, Any]:
