@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each public name and its module. They load on first use, which keeps `import pynq_kaf` quick.
 _EXPORTS = {
