@@ -13,14 +13,15 @@ from ..checks import one_for_each, whole
 from ..cores.filter import FilterCore
 from ..cores.filter_base import FilterBase
 from ..errors import NotFittedError
-from ..estimator import Estimator, Flat, column_names, r_squared
+from ..estimator import Estimator, Flat, r_squared
 from ..files import as_numbers
 from . import attributes, frozen, saved
 from .buffers import Buffers, lent_form
 from .constellations import CONSTELLATIONS
 from .engines.protocol import FilterSettings, State
+from .frames import Unlabelled, from_pandas, named_inputs
 from .params import FilterParams
-from .rows import Form, Signals, from_pandas, in_columns, prepare, refuse_gaps, with_inputs
+from .rows import Form, Signals, in_columns, prepare, refuse_gaps, with_inputs
 from .stream import Stream
 
 ADJUSTABLE = ("eta", "eps", "mu0", "backend", "core")  # while a model goes on learning
@@ -102,8 +103,9 @@ class KNLMS(Estimator):
         """
         with self._lock:
             names = None
-            if type(X) is not np.ndarray:
-                X, inputs, names = self._unlabelled(X, y, inputs)
+            if hasattr(X, "iloc") or inputs is not None:
+                X, inputs, names, has_holes = self._unlabelled(X, y, inputs)
+                skip_gaps |= has_holes
             x, y, form = prepare(X, y, inputs)
             stream = self._stream
             if stream is None or self._params is not None or form is not stream.params.form:
@@ -131,8 +133,8 @@ class KNLMS(Estimator):
         return self._fit(X, y, inputs, skip_gaps, out, True)
 
     def _fit(self, X: Any, y: Any, inputs: Any, skip_gaps: bool, out: Any, predicting: bool) -> Any:
-        X, inputs, names = from_pandas(X, inputs, y is None)
-        x, y, form = prepare(X, y, inputs)
+        X, inputs, names, has_holes = from_pandas(X, inputs, y is None)
+        (x, y, form), skip_gaps = prepare(X, y, inputs), skip_gaps or has_holes
         stream, found = Stream(FilterParams.check(self._plain_params(), form)), None
         if len(x) <= stream.first + max(stream.shift, 0):
             raise _not_fitted(stream)
@@ -227,8 +229,7 @@ class KNLMS(Estimator):
             steps, form = whole("steps", steps, 1, MAX_STEPS), stream.params.form
             if inputs is not None:
                 names = getattr(self, "feature_names_in_", ())[stream.y is None :]
-                named = len(names) and column_names(inputs) is not None and set(names) <= set(inputs.columns)
-                future, _, _ = in_columns(inputs[list(names)] if named else inputs, "inputs", form.complex_x)
+                future, _, _ = in_columns(named_inputs(inputs, names), "inputs", form.complex_x)
                 wanted = form.columns - (stream.y is None)
                 if future.shape[1] != wanted * form.pair:
                     raise ValueError(
@@ -241,12 +242,17 @@ class KNLMS(Estimator):
         """R squared of `predict(X)`. `y` has a target for each prediction, or for each sample of `X`."""
         predictions, (targets, _, _) = self.predict(X), in_columns(y, "y")
         stream = self._running()
-        taps = stream.settings.taps
-        if len(targets) == len(predictions) + taps - 1 and (taps > 1 or stream.y is not None):
+        taps, targets = stream.settings.taps, stream.params.form.for_user(targets.astype(np.float64))
+        # With one tap a forecast's two kinds of y are as long, but only one of them is the series itself.
+        is_whole = taps > 1 or stream.y is not None or np.array_equal(targets, np.ravel(X))
+        if is_whole and len(targets) == len(predictions) + taps - 1:
             start = taps - 1 - stream.shift  # the target of the first prediction
             predictions = predictions[max(0, -start) : max(0, len(targets) - start)]
-            targets = targets[max(0, start) :][: len(predictions)]
-        return r_squared(stream.params.form.for_user(targets.astype(np.float64)), predictions, sample_weight)
+            scored = slice(max(0, start), max(0, start) + len(predictions))
+            if np.shape(sample_weight) == (len(targets),):
+                sample_weight = np.asarray(sample_weight)[scored]
+            targets = targets[scored]
+        return r_squared(targets, predictions, sample_weight)
 
     dictionary_ = property(
         lambda self: self._read(attributes.dictionary),
@@ -305,7 +311,7 @@ class KNLMS(Estimator):
         if names is not None:
             self.feature_names_in_ = names
 
-    def _unlabelled(self, X: Any, y: Any, inputs: Any) -> tuple[Any, Any, np.ndarray | None]:
+    def _unlabelled(self, X: Any, y: Any, inputs: Any) -> Unlabelled:
         """Arrays for pandas objects, with the columns that the model knows, and their names."""
         known = getattr(self, "feature_names_in_", None)
         if y is None and known is not None and (self._stream is None or self._stream.y is None):
@@ -315,7 +321,7 @@ class KNLMS(Estimator):
     def _samples(self, stream: Stream, X: Any, inputs: Any, taps: int = 0) -> np.ndarray:
         """Samples without targets, in the stream's channels."""
         form = stream.params.form
-        X, inputs, _ = self._unlabelled(X, None if stream.y is None else (), inputs)
+        X, inputs, _, _ = self._unlabelled(X, None if stream.y is None else (), inputs)
         x, ndim, is_complex = in_columns(X, "X", form.complex_y if inputs is not None else form.complex_x)
         signals = Signals(x, None, form._replace(channels=x.shape[1], complex_x=is_complex))
         if inputs is not None and stream.y is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .auto.choose import choose
-from .auto.window import Window
+from .auto.linear import window_of
 from .constellations import CONSTELLATIONS, level_unit
 from .engines.protocol import PHASE_DELAY
 from .rows import FLOAT64, as_complex
@@ -42,7 +42,7 @@ def conclude(stream: Stream, x: np.ndarray, y: np.ndarray | None) -> None:
             )
             for values in (x, y)
         )
-    window = Window(x, y, 0, params, frozen=params.solved)
+    window = window_of(x, y, 0, params, frozen=params.solved)
     choice = choose(window)
     if skipped:
         stream.next = max(stream.first, count - max(choice.shift, 0))
@@ -71,10 +71,10 @@ def free_run(stream: Stream, steps: int, future: np.ndarray | None) -> np.ndarra
             f"{steps:,} steps need the next {needed:,} samples of this model's inputs{why}, and inputs= has "
             f"{given:,}; pass more, or ask for fewer steps"
         )
-    signal = np.empty((reach + needed, form.channels))
+    signal = np.zeros((reach + needed, form.channels))
     signal[:reach] = known
     if future is not None:
-        signal[reach:, own:] = future[:needed]
+        signal[reach:, -future.shape[1] :] = future[:needed]
     signal, first = signal[max(0, stream.shift - taps + 1) :], reach
     low, high = _kept_range(stream) if own == form.channels else (-np.inf, np.inf)
     for start in range(0, steps, horizon if own else steps):
@@ -119,7 +119,7 @@ def start_deciding(stream: Stream, constellation: str) -> None:
         if abs(turn) * len(x) < NOTICEABLE_TURN:
             break
         frequency += turn
-        window = Window(
+        window = window_of(
             (x * np.exp(-1j * frequency * ages)).view(FLOAT64),
             y,
             0,

@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..checks import check_not_empty
-from ..estimator import column_names, require_columns
-from ..files import as_numbers, read_series
+from ..files import as_numbers
 from .engines.protocol import Rows
 
 FLOAT32: np.dtype = np.dtype(np.float32)
@@ -85,7 +84,7 @@ def in_columns(values: Any, name: str, widen: bool = False) -> tuple[np.ndarray,
     if type(values) is not np.ndarray or values.dtype not in SAMPLE_TYPES:
         if isinstance(values, IqPairs):
             return in_columns(values.pairs, name)[0], 1, True
-        values = np.array([values]) if isinstance(values, float) else as_numbers(values, name, True)
+        values = np.array(values) if isinstance(values, float) else as_numbers(values, name, True)
     ndim = values.ndim
     if ndim > 2:
         raise ValueError(f"{name} has shape {values.shape}; it must be (samples,) or (samples, features)")
@@ -130,46 +129,13 @@ def prepare(X: Any, y: Any, inputs: Any) -> Signals:
 
 def with_inputs(series: np.ndarray, inputs: Any, form: Form) -> Signals:
     """A series to forecast, followed by the other channels that help. If one is complex, all are."""
-    others, _, is_complex = in_columns(inputs, "inputs", form.complex_x)
+    others, ndim, is_complex = in_columns(inputs, "inputs", form.complex_x)
+    if len(series) == 1 and ndim == 1:  # one sample of each input
+        others = others.reshape(1, -1)
     if len(others) != len(series):
         raise ValueError(f"inputs has {len(others):,} samples but the series has {len(series):,}")
     x = np.hstack([series, *[np.zeros_like(series)] * (is_complex and not form.complex_y), others])
     return Signals(x, None, _form("forecast", x.shape[1], form.outputs, is_complex, form.complex_y))
-
-
-def from_pandas(X: Any, inputs: Any, forecast: bool, known: Any = None) -> tuple[Any, Any, np.ndarray | None]:
-    """A series is read as `run()` reads it, in the order of its dates. Also gives the columns' names.
-
-    `known` names a model's series, and then its inputs.
-    """
-    if not (forecast and hasattr(X, "iloc")):
-        return X, inputs, column_names(X)
-    names, others = column_names(X), column_names(inputs)
-    by_name = known is not None and names is not None and inputs is None
-    picked: Any
-    column, picked = (known[0], list(known[1:]) or None) if by_name else (None, None)
-    if isinstance(inputs, str) or (
-        isinstance(inputs, list | tuple) and all(isinstance(it, str) for it in inputs)
-    ):
-        picked, inputs = inputs, None
-    if inputs is None:
-        series = read_series(X, column=column, inputs=picked)
-        return (
-            series.values,
-            series.inputs,
-            names if names is None else np.array([series.name, *series.input_names], object),
-        )
-    if known is not None and others is not None:
-        require_columns(known[1:], others, "inputs")
-        inputs = inputs[list(known[1:])]
-    series = read_series(X)
-    if X.size != len(X) or not np.array_equal(
-        series.values, as_numbers(X, "X", True).ravel(), equal_nan=True
-    ):
-        raise ValueError(
-            "X's dates are out of order or have holes; put inputs in the same DataFrame, and name them"
-        )
-    return series.values, inputs, others if others is None else np.array([series.name, *others], object)
 
 
 def earlier(y: np.ndarray, start: int, stop: int, horizon: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..errors import DivergenceError, RangeError
 from ..progress import Progress
 from .auto.alarm import CHECK, first_alarm
 from .auto.choose import choose
+from .auto.linear import window_of
 from .auto.review import Watch, review
 from .auto.solve import Choice
 from .auto.window import BLOCK, MOST_HELD_OUT, Window, reach_of, window_rows
@@ -79,6 +80,8 @@ class Stream:
                 refuse_gaps(*fresh, count - self.reach, count)
         checkpoint = self.__dict__.copy()
         try:
+            if learning and self.settings.levels:
+                self._stop_deciding()
             if self.x.buffer.dtype != dtype:
                 self._retype(dtype)
             if count <= SHORT_CALL and not spare:
@@ -159,6 +162,13 @@ class Stream:
             low += size
             size = int(size * min(16, PIECE_SECONDS / (time.perf_counter() - began + 1e-9))) + 256
 
+    def _stop_deciding(self) -> None:
+        """Targets have come back, as a new preamble."""
+        assert self.engine is not None
+        state = replace(self.engine.state(), phases=np.empty(0), frequency=0.0, extras={})
+        self.resume(replace(self.settings, levels=0), state)
+        self.start_watch(self.next)
+
     def _retype(self, dtype: np.dtype) -> None:
         """The tapes take the type of the next samples, so that every row of a call has the same."""
         if dtype.kind == "i" and not all(tape.fits_int16 for tape in (self.x, self.y) if tape):
@@ -226,7 +236,7 @@ class Stream:
         inputs = self.x.span(low, stop if y is None else self.next + max(self.shift, 0), x, origin)
         targets = None if y is None or self.y is None else self.y.span(low, stop, y, origin)
         known = range(self.shift - self.settings.taps + 1, self.shift + 1) if self.engine else None
-        return Window(inputs, targets, start - low, params, origin=low, known=known)
+        return window_of(inputs, targets, start - low, params, origin=low, known=known)
 
     def start(self, choice: Choice, window: Window, dtype: np.dtype, since: int) -> None:
         """Take this filter, and watch it as the signal from `since` on ages."""
@@ -282,9 +292,7 @@ class Stream:
             if ((high := min(end, watch.due)) - unseen) % CHECK < high - low:
                 probe = partial(self._probe, x, y, origin, fresh, start)
                 lows = max(low + 1, watch.deaf) - unseen, max(low + 1, watch.funded) - unseen
-                alarm = first_alarm(
-                    probe, sum(self.settings.spreads), self.predicted.start, lows, high - unseen
-                )
+                alarm = first_alarm(probe, self.settings, self.predicted.start, lows, high - unseen)
             if alarm is None and high != watch.due:
                 break
             self.next = low = high if alarm is None else alarm[0] + unseen

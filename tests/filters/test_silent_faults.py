@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pynq_kaf
 from pynq_kaf import KNLMS
-from pynq_kaf.datasets import mackey_glass
+from pynq_kaf.datasets import mackey_glass, pam4_link
 
 backends = pytest.mark.parametrize("backend", ["cpu", "emulator"])
 TEXTBOOK = {"gamma": 1.48, "eta": 0.15, "mu0": 0.69, "preprocess": None}
@@ -145,6 +145,80 @@ def test_a_gap_changes_no_prediction_made_before_it(backend, params):
     np.testing.assert_array_equal(
         broken[before], np.where(np.isnan(holed[-len(whole) :]), np.nan, whole)[before]
     )
+
+
+@backends
+def test_a_rare_event_that_an_input_explains_is_learned(backend):
+    event = np.random.default_rng(4).random(3000) < 0.006
+    X = np.column_stack([noise(3000), event])
+    model = KNLMS(backend=backend).fit(X, X @ [1, 500] + 0.1 * noise(3000, 1))
+    np.testing.assert_allclose(model.coef_, [1, 500], rtol=0.02)
+    model = KNLMS(backend=backend).fit(100 + noise(3000) - 30 * np.roll(event, 1), inputs=event)
+    assert model.forecast(2, inputs=[1, 0])[1] == pytest.approx(70, abs=1.5)
+
+
+@backends
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_step_just_after_a_solve_is_followed(backend, start):
+    model = getattr(KNLMS(backend=backend), start)(20 + 0.1 * noise(510))
+    assert np.abs(model.learn(30 + 0.1 * noise(500, 1))[50:] - 30).max() < 0.3
+
+
+@backends
+def test_a_new_preamble_retrains_an_equaliser(backend):
+    heard, sent = pam4_link(3200)
+    model = KNLMS(backend=backend, lag=3).fit(heard[:1000], sent[:1000])
+    model.equalise(heard[1000:2000], "pam4")
+    assert np.mean((model.learn(heard[2000:], -sent[2000:])[-300:] + sent[-303:-3]) ** 2) < 0.15
+
+
+def test_one_row_is_learned_with_its_own_target():
+    X = noise(200).reshape(-1, 2)
+    model = KNLMS().fit(X[:99], X[:99, 0])
+    assert model.learn(X[99], X[99, 0]) == pytest.approx([X[99, 0]], abs=1e-3)
+
+
+def test_a_forecast_with_one_tap_is_scored_on_the_next_sample():
+    series = lfilter([1], [1, -0.5], noise(3000))
+    assert KNLMS(taps=1).fit(series).score(series, series) == pytest.approx(0.25, abs=0.02)
+
+
+def test_inputs_match_by_name_beside_an_array():
+    inputs = pd.DataFrame({"p": noise(300), "q": noise(300, 1)})
+    series = np.append(0, inputs.p[:-1])
+    model = KNLMS(taps=1).fit(series, inputs=inputs)
+    np.testing.assert_allclose(model.predict(series, inputs=inputs[["q", "p"]]), inputs.p, atol=1e-3)
+    np.testing.assert_allclose(model.forecast(9, inputs[["q", "p"]])[1:], inputs.p[:8], atol=1e-3)
+
+
+def test_a_useless_input_costs_little():
+    series = mackey_glass(2000) + 0.01 * noise(2000)
+    alone, helped = (pynq_kaf.run(series, inputs=it).mse for it in (None, noise(2000, 1)))
+    assert helped < 1.6 * alone
+
+
+def test_a_handful_of_samples_is_not_extrapolated():
+    series = 230 + 2 * noise(4, 6)
+    for model in (pynq_kaf.run(series).model, KNLMS().fit(series[:3])):
+        assert series.min() <= model.forecast(30)[-1] <= series.max()
+
+
+def test_frequent_gaps_leave_most_targets_a_prediction():
+    series = np.where(np.arange(1500) % 7, mackey_glass(1500), np.nan)
+    assert np.isfinite(errors(series, "cpu")[-700:]).mean() > 0.5
+
+
+def test_a_real_series_runs_free_on_complex_inputs():
+    drive = noise(820).view(complex)
+    model = KNLMS().fit(np.roll(drive.imag, 1)[:400], inputs=drive[:400])
+    np.testing.assert_allclose(model.forecast(10, inputs=drive[400:]), drive.imag[399:409], atol=1e-3)
+
+
+def test_a_log_with_absent_rows_is_fitted_with_gaps():
+    series = pd.Series(mackey_glass(700), pd.date_range("2024", periods=700, freq="60min"))
+    holed = series.mask(np.arange(700) % 130 >= 118)
+    expected = KNLMS().fit(holed.values, skip_gaps=True).forecast(3)
+    np.testing.assert_array_equal(KNLMS().fit(holed.dropna()).forecast(3), expected)
 
 
 @pytest.mark.filterwarnings("ignore")

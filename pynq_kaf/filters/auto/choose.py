@@ -96,7 +96,7 @@ def choose(window: Window) -> Choice:
             choice = choice._replace(settings=attempt(least, choice.shift, window, usable).settings)
         if (choice := solved(choice, window)).score < math.inf:
             return choice
-    return _last_resort(window, peak, modes[0], steps[0])
+    return _last_resort(window, peak, "centred" if params.preprocess == "auto" else modes[0], steps[0])
 
 
 def solved_again(settings: FilterSettings, shift: int, window: Window) -> Choice:
@@ -192,7 +192,8 @@ def _cells(window: Window, peak: int, linear: Recipe, mode: str | None) -> Itera
         width = form.pair if form.channels <= features else features
         starts = range(0, form.channels - width + 1, max(form.pair, width // 2, form.channels // 16))
         groups += [range(start, start + width) for start in ([0] if window.forecast else starts)]
-    counts = [count for count in KERNEL_TAPS if count == 1 or count * form.channels <= features]
+    narrowest = min(map(len, groups)) if window.forecast else form.channels
+    counts = [count for count in KERNEL_TAPS if count == 1 or count * narrowest <= features]
     if form.channels == 1 and not window.frozen and window.forecast:
         counts = counts[1::2] if window.rows < FEW_ROWS else [it for it in counts if it != 3]
     if params.taps:
@@ -204,7 +205,7 @@ def _cells(window: Window, peak: int, linear: Recipe, mode: str | None) -> Itera
             lowest = fixed - params.taps + extra + count if params.taps else -math.inf
             newests = {int(max(min(it, fixed), lowest)) for it in newests} if params.solved else {fixed}
         for newest in sorted(newests):
-            for group in groups:
+            for group in (it for it in groups if count == 1 or params.taps or count * len(it) <= features):
                 yield tuple((newest - age, channel) for age in range(count) for channel in group)
 
 

@@ -1,13 +1,32 @@
 """Where a row should lie, and how long it should be, judged by linear fits alone."""
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 
 from .window import LONGEST_ROW, Window
 
 MOST_ROWS = 4000
 SIGNIFICANT = 4.5  # standard errors of a cross-correlation
+EXPLAINED = 1.2  # times the error without the outliers
 SPREAD = 32  # offsets
 PARAMETER_COST = 3  # between Akaike's 2 and Schwarz's log(rows)
+
+
+def window_of(*samples: Any, **options: Any) -> Window:
+    """A window with its outliers left out, unless they are rare events that a linear filter explains."""
+    tamed = Window(*samples, **options)
+    if not tamed.tamed:
+        return tamed
+    errors, windows = [], (tamed, Window(*samples, **options, tame=False))
+    for window in windows:
+        peak = -window.params.horizon if window.forecast else strongest_offset(window)
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            errors.append(
+                min(nested_rows(window, peak, False), default=[np.inf])[0] * np.mean(window.change**2)
+            )
+    return windows[bool(len(errors) == 2 and errors[1] < EXPLAINED * errors[0] < np.inf)]
 
 
 def strongest_offset(window: Window) -> int:

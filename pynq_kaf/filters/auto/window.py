@@ -10,6 +10,7 @@ from ..params import FilterParams
 from ..rows import rows_of
 
 BLOCK = 384  # rows whose errors are judged together
+LEAST_SHARE = 0.7  # of the targets, below which those that a filter loses to gaps cost more than any gain
 FEWEST_ROWS = 32  # of which some can be held out
 MOST_HELD_OUT = 4000
 OUTLIER_SPREADS = 6  # in a score, a larger error counts as one of this size
@@ -53,11 +54,13 @@ class Window:
         frozen: bool = False,
         origin: int = 0,
         known: range | None = None,
+        tame: bool = True,
     ) -> None:
         self.params, self.origin, self.frozen, self.forecast = params, origin, frozen, y is None
         is_series = params.form.kind != "matrix"
-        self.x = _tamed(x, is_series)
-        self.y = None if y is None else _tamed(y, is_series)
+        self.x, self.y = _finite(x), None if y is None else _finite(y)
+        # Whether some samples that would wreck a least-squares fit have been made gaps.
+        self.tamed = tame and sum(_tame(it, is_series) for it in (self.x, self.y) if it is not None) > 0
         self.targets = self.x[:, : params.form.outputs] if self.y is None else self.y
         self.stop = len(self.targets)
         self.start = max(start, _still(self.x[: self.stop]), _still(self.targets))
@@ -140,7 +143,7 @@ class Window:
             if not both.any():
                 return np.full(len(own), np.inf)
             own, naive, share = own[:, both], naive[both], both.sum() / np.isfinite(naive).sum()
-        return (own.sum(axis=1) + 1e-12) / (naive.sum() + 1e-12) / share
+        return (own.sum(axis=1) + 1e-12) / (naive.sum() + 1e-12) / share + 2 * max(0, LEAST_SHARE - share)
 
     @cached_property
     def spreads(self) -> list[np.ndarray]:
@@ -174,17 +177,24 @@ def _still(values: np.ndarray) -> int:
     return count if FEWEST_ROWS < count < len(values) // 2 else 0
 
 
-def _tamed(values: np.ndarray, is_series: bool) -> np.ndarray:
-    """A float64 copy, with gaps in place of the samples that would wreck a least-squares fit."""
+def _finite(values: np.ndarray) -> np.ndarray:
     values = np.array(values, np.float64, order="C")
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _tame(values: np.ndarray, is_series: bool) -> int:
+    """Make gaps of wild samples and spikes, and count them."""
     with np.errstate(invalid="ignore", over="ignore"):
         centres, spreads = _centres_and_spreads(values)
-        values[~(np.abs(values - centres) <= WILD_SPREADS * spreads)] = np.nan
+        wild = np.abs(values - centres) > WILD_SPREADS * spreads
+        values[wild] = np.nan
         if is_series and len(values) > FEWEST_ROWS:
             steps = np.diff(values, axis=0)
             limit = SPIKE_SPREADS * np.hypot(*_centres_and_spreads(steps))
-            values[1:-1][steps[1:] * steps[:-1] < -limit * limit] = np.nan
-    return values
+            wild[1:-1] |= steps[1:] * steps[:-1] < -limit * limit
+            values[wild] = np.nan
+    return np.count_nonzero(wild)
 
 
 def _centres_and_spreads(values: np.ndarray) -> np.ndarray:
