@@ -21,7 +21,8 @@ int learn(const float *restrict x, const float *restrict y, float *restrict out,
         float kernels[WIDTH] ALIGNED, taps[LINEAR + 16] ALIGNED, guesses[OUTPUTS] = {0}, norm = 0, coherence = 0;
         for (int j = 0; j < WIDTH; j++) {
             float distance = 0;
-            for (int i = 0; i < FEATURES; i++) distance += (features[i] - centres[i][j]) * (features[i] - centres[i][j]);
+            for (int i = 0; i < FEATURES; i++)
+                distance += (features[i] - centres[i][j]) * (features[i] - centres[i][j]);
             kernels[j] = used[j] * expf(-gamma * distance);
             coherence = fmaxf(coherence, kernels[j]);
             norm += kernels[j] * kernels[j];

@@ -162,7 +162,8 @@ void kaf_krls_load(kaf_filter *, const kaf_filter_state *);
 
 /* KRLS: the features and then the targets of a row that waits to be learned. */
 static inline double *queued_row(const kaf_filter *f, int64_t row) {
-    return (double *)f->array[QUEUE] + (size_t)(row & (f->ring_rows - 1)) * (f->schedule.features + f->schedule.outputs);
+    const size_t width = f->schedule.features + f->schedule.outputs;
+    return (double *)f->array[QUEUE] + (size_t)(row & (f->ring_rows - 1)) * width;
 }
 
 static inline double *matrix_row(const kaf_filter *f, int matrix, int row) {

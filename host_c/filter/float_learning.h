@@ -37,13 +37,13 @@ INLINE void summarise(const learning *with, int r, const bool plain, level (*sum
 /* Adds the updates that are due to each output's weights, and finds their products with the row's values. */
 INLINE void update_and_weigh(vlane *const *weights, const int outputs, ptrdiff_t vectors, const vlane *due,
                              const number *steps, const vlane *values, number *products) {
-#define WEIGH(v, into)                                                                   \
-    do {                                                                                 \
-        const vlane change = due[v], value = values[v];                                  \
-        UNROLL for (int o = 0; o < outputs; o++) {                                       \
+#define WEIGH(v, into)                                                                          \
+    do {                                                                                        \
+        const vlane change = due[v], value = values[v];                                         \
+        UNROLL for (int o = 0; o < outputs; o++) {                                              \
             const vlane weight = weights[o][v] = vfma(vsplat(steps[o]), change, weights[o][v]); \
-            into;                                                                        \
-        }                                                                                \
+            into;                                                                               \
+        }                                                                                       \
     } while (0)
     vlane even[KAF_MAX_OUTPUTS], odd[KAF_MAX_OUTPUTS];
     WEIGH(0, even[o] = weight * value);
@@ -61,6 +61,7 @@ INLINE void update_and_weigh(vlane *const *weights, const int outputs, ptrdiff_t
         *products = vsum(even[0]);
         return;
     }
+    /* The even lanes sum the first output, and the odd ones the second. */
     const vmask lanes = LANE_INDICES, is_odd = (lanes & 1) != 0;
     vlane sums = __builtin_shuffle(even[0], even[1], lanes + (is_odd & (int)LANES)) +
                  __builtin_shuffle(even[0], even[1], (lanes ^ 1) + (is_odd & (int)LANES));

@@ -101,7 +101,8 @@ static void test_equaliser(kaf_sample_type precision) {
     const kaf_float_settings settings = {.gamma = 9, .eta = 0.5, .eps = 0.01, .mu0 = 0.9, .bias = 0.5, .level_unit = 1};
     kaf_filter *filter = kaf_filter_new_float(&schedule, &settings, precision);
     kaf_filter_run(filter, heard, sent, KAF_SAMPLE_FLOAT32, TRAIN, 0, out, KAF_SAMPLE_FLOAT32);
-    kaf_filter_run(filter, heard + TRAIN, NULL, KAF_SAMPLE_FLOAT32, SYMBOLS - TRAIN, 0, out + TRAIN, KAF_SAMPLE_FLOAT32);
+    kaf_filter_run(filter, heard + TRAIN, NULL, KAF_SAMPLE_FLOAT32, SYMBOLS - TRAIN, 0, out + TRAIN,
+                   KAF_SAMPLE_FLOAT32);
     for (int n = 2 * TRAIN; n < 2 * SYMBOLS; n++) CHECK_NEAR(out[n / 2][n % 2], sent[n / 2][n % 2], 0.01);
     kaf_filter_free(filter);
 }
