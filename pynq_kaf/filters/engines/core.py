@@ -117,8 +117,8 @@ class CoreEngine:
         count = rows.length
         if self._drains and rows.y is not None and not self._settings.spreads:
             limit = self._rescaler.units(now.scaling) * 2 ** (self._core.target_bits - 1)
-            large = np.flatnonzero(np.abs(rows.y[:TARGETS_AHEAD], dtype=_FLOAT64) >= limit[0])
-            count = int(large[0]) // len(limit) + 1 if len(large) else count
+            beyond = np.flatnonzero(np.abs(rows.y[:TARGETS_AHEAD], dtype=_FLOAT64) >= limit[0])
+            count = int(beyond[0]) // len(limit) + 1 if len(beyond) else count
         if self._drains and self._linear and (ahead := min(count, TAPS_AHEAD - now.age)) > 0:
             large = self._rescaler.tap_sizes(rows.part(0, ahead).x, now.scaling) >= 1
             count = max(1, int(large.argmax()) + ahead + 1 - len(large)) if large.any() else count

@@ -83,7 +83,8 @@ class Emulator(NativeEngine):
 def _native_settings(settings: CoreSettings, core: FilterBase) -> tuple[FilterSettings, Any]:
     """What cannot change in a filter of the C library, and the structure of what can."""
     settings.check(core)
-    schedule = {name: getattr(settings, name) for name in _SCHEDULE} | {"terms": settings.usable_terms(core)}
+    schedule: dict[str, Any] = {name: getattr(settings, name) for name in _SCHEDULE}
+    schedule["terms"] = settings.usable_terms(core)
     linear_scales = (1.0,) * settings.channels * settings.linear
     codes = ffi.new("kaf_core_settings *", [getattr(settings, name) for name in _SETTINGS])
     codes.eps = max(1, codes.eps)

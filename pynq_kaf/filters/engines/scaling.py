@@ -11,6 +11,7 @@ from .protocol import RowFault, Rows, State
 
 MAX_OVERFLOWS = 2, 8  # without and with preprocessing. Each quarters the precision; one more is divergence
 SHORT_HOLD, LONG_HOLD = 64, 1 << 17  # rows for which coarse units stay: if they add to the error, and if not
+SPARE_BITS = 2  # more range that a halt takes if it costs nothing, since tails that are heavy halt again
 SOON = 1024  # rows within which a halt shows that finer units came back too early
 
 
@@ -63,10 +64,9 @@ class Rescaler(Formats):
         size = self.tap_sizes(row.x, old).max() if self.settings.linear_taps else 0
         if halt == Halt.TAP_RANGE or (halt == Halt.TARGET_RANGE and size > 1):
             bits = max(1, math.frexp(size)[1]) + 1 + self.robust
-            new = old._replace(tap_shift=old.tap_shift + bits, overflows=0)
-            finest = self._weights_exponent(state, new)
-            safe = min(finest + 4 * self.robust, old.exponent + bits)  # then one tap cannot overflow a sum
-            new = new._replace(exponent=max(old.exponent, finest, safe))
+            new = self._with_smaller_taps(state, old, bits + SPARE_BITS)
+            if not self._is_fine(state, new):
+                new = self._with_smaller_taps(state, old, bits)
         elif halt == Halt.OVERFLOW:
             if old.overflows == MAX_OVERFLOWS[self.robust]:
                 raise RowFault(0)
@@ -81,6 +81,12 @@ class Rescaler(Formats):
         patience = old.patience if old.hold else min(4 * old.patience, LONG_HOLD) if age < SOON else 1
         short = min((SHORT_HOLD + self.settings.taps) * patience, LONG_HOLD)
         return new._replace(patience=patience, hold=LONG_HOLD if self._is_fine(state, new) else short)
+
+    def _with_smaller_taps(self, state: State, old: Scaling, bits: int) -> Scaling:
+        new = old._replace(tap_shift=old.tap_shift + bits, overflows=0)
+        finest = self._weights_exponent(state, new)
+        safe = min(finest + 4 * self.robust, old.exponent + bits)  # then one tap cannot overflow a sum
+        return new._replace(exponent=max(old.exponent, finest, safe))
 
     def finer(self, state: State, old: Scaling) -> Scaling:
         """After a hold. Units that add to the error go back until they do not, and others go all the way."""
