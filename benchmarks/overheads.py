@@ -126,6 +126,7 @@ def choosing() -> None:
 
 
 def memory() -> None:
+    """It runs before any large array is made here, since a child starts with its parent's peak."""
     for name, options in [("given", GIVEN), ("chosen", {})]:
         extra = in_new_process(MEMORY.format(f"**{options}"))
         show(f"100 M samples, parameters {name}", f"{extra / 1e6:.0f} MB beyond the input and output")
@@ -158,7 +159,7 @@ def search() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (starting, live_loop, matrix_row, choosing, memory, search)}
+    parts = {part.__name__: part for part in (starting, live_loop, matrix_row, memory, choosing, search)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
