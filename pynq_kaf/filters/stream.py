@@ -22,6 +22,7 @@ from .params import FilterParams
 from .rows import FLOAT32, FLOAT64, Tape, as_complex, earlier, refuse_gaps, rows_of
 
 SHORT_CALL = 4096  # samples that simply join the tape
+RUN_AHEAD = 8192  # rows
 PIECE_SECONDS = 0.05
 PIECE_VALUES = 1 << 21  # bounds the temporary arrays
 COUNTS = ("choices", "solves", "replacements", "saturated")
@@ -185,7 +186,8 @@ class Stream:
                 gaps += self._warm_up(x, y, origin, high, out[low - start :])
                 continue
             if self.watch is not None and learning:
-                high = min(high, self.watch.due)
+                ahead = max(RUN_AHEAD * outputs**2, (low - self.watch.since) // 16)  # lost, after an alarm
+                high = min(high, self.watch.due, low + ahead)
             rows = rows_of(x, y, outputs, self.settings.taps, self.shift, low - origin, high - origin)
             part = out if high - low == len(out) else out[low - start : high - start]
             try:

@@ -1,4 +1,4 @@
-"""Models saved in format version 1 must open, whole, in every later release. Never replace the files."""
+"""Saved models must open, whole, in every later release. Never replace the files."""
 
 from pathlib import Path
 
@@ -64,3 +64,13 @@ def test_the_svms_predict(backend, expected):
     classifier, regressor = (pynq_kaf.load(SAVED / f"{name}.npz", backend=backend) for name in ("svc", "svr"))
     np.testing.assert_array_equal(classifier.predict(expected["rows"]), expected["svc"])
     np.testing.assert_allclose(regressor.predict(expected["rows"]), expected["svr"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mixed", "complex", "two-targets", "equaliser", "krls-t", "warming-up"])
+def test_a_filter_of_format_2_goes_on_as_it_did(name):
+    """A core gives the same bits everywhere. Each run ends before the filter's next review."""
+    model = pynq_kaf.load(SAVED / f"2-{name}.npz")
+    with np.load(SAVED / "2-answers.npz") as answers:
+        x, y, expected = (answers.get(f"{name}.{part}") for part in ("x", "y", "predictions"))
+    predictions = model.equalise(x, "qam16") if name == "equaliser" else model.learn(x, y)
+    np.testing.assert_allclose(predictions, expected, rtol=0, atol=1e-9 * (name == "krls-t"))
