@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE = 64 }; /* bytes of alignment, and also the step of the capacity, which keeps every row aligned */
+enum { LINE = 64 }; /* bytes of alignment, and the step of the capacity, which keeps rows in whole vectors */
 
 enum { SMALL_ROW = 512 }; /* bytes of slots' values */
 
@@ -16,7 +16,7 @@ typedef struct {
 static uint64_t whole_lines(uint64_t count) { return (count + LINE - 1) / LINE * LINE; }
 
 static void *zeros(uint64_t bytes) {
-    void *memory = bytes <= PTRDIFF_MAX ? aligned_alloc(LINE, bytes) : NULL;
+    void *memory = bytes <= PTRDIFF_MAX - LINE ? aligned_alloc(LINE, whole_lines(bytes)) : NULL;
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
