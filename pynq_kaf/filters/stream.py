@@ -23,6 +23,7 @@ from .rows import FLOAT32, FLOAT64, Tape, as_complex, earlier, refuse_gaps, rows
 
 SHORT_CALL = 4096  # samples that simply join the tape
 RUN_AHEAD = 8192  # rows
+KEPT_SYMBOLS = 128  # even by the textbook filter, since an equaliser takes its levels from them
 PIECE_SECONDS = 0.05
 PIECE_VALUES = 1 << 21  # bounds the temporary arrays
 COUNTS = ("choices", "solves", "replacements", "saturated")
@@ -41,7 +42,7 @@ class Stream:
         self.warmup = 0 if params.explicit else params.warmup
         self.warmup_end = self.first + self.warmup
         self.reach = reach_of(params)  # older samples that a call's rows may need
-        self.keep = self.reach + (self.warmup and window_rows(params))
+        self.keep = self.reach + (window_rows(params) if self.warmup else KEPT_SYMBOLS)
         self.x = Tape(np.empty((0, form.channels), np.int16))
         self.y = None if form.kind == "forecast" else Tape(np.empty((0, form.outputs), np.int16))
         self.predicted = Tape(np.empty((0, form.outputs)))  # while there is a watch
@@ -331,7 +332,7 @@ class Stream:
         rows = self.next - self.first
         if self.engine is not None or rows < 1:
             return self if self.engine else None
-        ended = self.next - rows % min(256, 1 << max(0, rows.bit_length() - 2))
+        ended = self.next - rows % (1 << min(rows.bit_length() - 1, max(7, rows.bit_length() - 4), 10))
         x, y, origin = self.x.values, self.y and self.y.values, self.x.start
         try:
             if self._provisional is None or self._provisional[0] != ended:

@@ -172,6 +172,12 @@ def test_a_new_preamble_retrains_an_equaliser(backend):
     assert np.mean((model.learn(heard[2000:], -sent[2000:])[-300:] + sent[-303:-3]) ** 2) < 0.15
 
 
+def test_a_textbook_equaliser_takes_its_levels_from_more_than_its_last_symbols():
+    sent = np.append(np.random.default_rng(0).choice([-3.0, -1, 1, 3], 300), np.ones(20))
+    model = KNLMS("nlms", taps=1, lag=0, eta=0.5, preprocess=None).fit(sent, sent)
+    np.testing.assert_allclose(model.equalise(sent, "pam4"), sent, atol=1e-6)
+
+
 def test_one_row_is_learned_with_its_own_target():
     X = noise(200).reshape(-1, 2)
     model = KNLMS().fit(X[:99], X[:99, 0])
