@@ -47,7 +47,8 @@ def mse(targets: np.ndarray, predictions: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def tally(signal: Any, predictions: np.ndarray, first: int, edges: list[int], horizon: int) -> np.ndarray:
     """Between each two edges, `squared_error` of the predictions, of the last known value, and of zero."""
-    bins, sums = [], []
+    bins: list[int] = []
+    sums: list[Any] = []
     for start, stop in pairwise(edges):
         bins.append(len(sums))
         for low, high in pieces(start, stop):

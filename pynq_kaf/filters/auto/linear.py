@@ -19,7 +19,7 @@ def window_of(*samples: Any, **options: Any) -> Window:
     tamed = Window(*samples, **options)
     if not tamed.tamed:
         return tamed
-    errors, windows = [], (tamed, Window(*samples, **options, tame=False))
+    errors, windows = [], (tamed, Window(*samples, **options | {"tame": False}))
     for window in windows:
         peak = -window.params.horizon if window.forecast else strongest_offset(window)
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
