@@ -33,7 +33,7 @@ wheel/bin/pynq-kaf demo --backend emulator >/dev/null
 
 echo "From a git URL, with the sim extra: on Python 3.12, as PYNQ 4 has it, that brings pynq 4"
 PYENV_VERSION=3.12 python3.12 -m venv git
-git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://localhost$work/clone" pytest hypothesis
+git/bin/pip install -q --no-compile "pynq_kaf[sim] @ git+file://localhost$work/clone" pytest pytest-xdist hypothesis
 git/bin/pip freeze | grep -x pynq==4.0.0
 runs_on git cpu emulator sim
 git/bin/pytest -q -m board clone/tests/board/test_{zynq,device,selftest}.py

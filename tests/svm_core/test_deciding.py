@@ -37,7 +37,7 @@ def test_a_model_is_loaded_again_after_other_work_or_a_change():
     rows = one.vectors[:3]
 
     def check(machines, part=rows):
-        expected = CpuSolver().decide(Machines(**{**vars(machines), "prepared": None}), part).values
+        expected = CpuSolver().decide(Machines(**{**vars(machines), "prepared": {}}), part).values
         np.testing.assert_allclose(BOARD.decide(machines, part).values, expected, atol=1e-4)
 
     for machines in (one, other, one):
