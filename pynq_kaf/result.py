@@ -24,6 +24,8 @@ FIGURE_OPTIONS: dict[str, Any] = {"figsize": (9, 6), "layout": "constrained"}
 
 
 class Plotted(ABC):
+    origin: "Origin | None" = None
+
     @abstractmethod
     def _draw(self, figure: "Figure") -> None: ...
 
@@ -40,7 +42,7 @@ class Plotted(ABC):
         if path is not None:
             from .files.atomic import replacing
 
-            with replacing(path) as file:
+            with replacing(path, self.origin.paths if self.origin else ()) as file:
                 self.figure().savefig(file, dpi=110, format=os.path.splitext(path)[1][1:].lower() or "png")
             return
         from matplotlib import pyplot
@@ -91,7 +93,7 @@ class Result(Plotted):
         return json_value({**common, **self._figures(), "baselines": self.baselines})
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the predictions beside their targets, to a CSV or `.npy` file."""
+        """Write the predictions beside their targets, or alone in a recording's format."""
         from .files import write_columns
 
         write_columns(path, self._columns(), self.origin)
@@ -117,9 +119,11 @@ class Result(Plotted):
 
 
 def json_value(value: Any) -> Any:
-    """`value` with NumPy's types replaced by Python's, and None for a number that is not finite."""
+    """`value` in Python's own types, with a pair for a complex number, and None for one not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, complex):
+        value = [value.real, value.imag]
     if isinstance(value, dict):
         return {str(key): json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -7,10 +7,9 @@ A parameter that is given stays fixed. On a core, the search keeps to that core'
 """
 
 import json
-import shlex
 from argparse import ArgumentParser, Namespace
 
-from .keywords import KEYWORDS, add_keyword_options, as_options, errors_in_options, given_keywords
+from .keywords import KEYWORDS, add_keyword_options, errors_in_options, given_keywords, run_command
 from .outputs import check_outputs
 
 
@@ -23,22 +22,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--scoring",
         choices=["auto", "paper", "balanced_accuracy"],
         default="auto",
-        help="auto: a filter's a-priori error in time order, or 5 folds for an SVM; paper: 10 folds; "
-        "balanced_accuracy: each class of svc counts alike",
+        help="auto: a filter's a-priori error, or with --train its frozen error, or 5 folds for an SVM; "
+        "paper: 10 folds; balanced_accuracy: the mean of an SVM's recalls",
     )
     group.add_argument("--json", action="store_true", help="print the result as JSON")
     group.add_argument("--save", metavar="MODEL", help="save the best model, for pynq_kaf.load()")
-    add_keyword_options(parser)
+    add_keyword_options(parser, set(KEYWORDS) - {"test", "forecast", "normal"})
 
 
 def main(args: Namespace) -> int:
     from ..result import json_value
     from ..tuning import tune
 
-    check_outputs({"--save": args.save}, args.file)
     keywords = given_keywords(args)
+    check_outputs({"--save": args.save}, args.file, keywords.get("target"))
     with errors_in_options():
-        model = tune(args.file, trials=args.trials, scoring=args.scoring, **keywords)
+        options = keywords | {"trials": args.trials, "scoring": args.scoring}
+        model = tune(args.file, options.pop("target", None), **options)
     if args.save:
         model.save(args.save)
     search = model.search_
@@ -50,7 +50,7 @@ def main(args: Namespace) -> int:
         print(f"  failed: {failure}")
     best = keywords | {name: item for name, item in search.params.items() if name in KEYWORDS}
     best.pop("seed", None)
-    print(f"With these parameters: pynq-kaf run {shlex.quote(args.file)} {as_options(best)}")
+    print(run_command(args.file, best))
     if args.save:
         print(f"Saved the model as {args.save}")
     return 0
