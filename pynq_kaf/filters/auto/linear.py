@@ -19,7 +19,8 @@ def window_of(*samples: Any, **options: Any) -> Window:
     tamed = Window(*samples, **options)
     if not tamed.tamed:
         return tamed
-    errors, windows = [], (tamed, Window(*samples, **options | {"tame": False}))
+    options["tame"] = False
+    errors, windows = [], (tamed, Window(*samples, **options))
     for window in windows:
         peak = -window.params.horizon if window.forecast else strongest_offset(window)
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
