@@ -66,7 +66,7 @@ pynq_kaf's docs/own-design.md says how to load a model and stream through it.
 
 ## Ports
 
-There is one clock. `aresetn` is synchronous; hold it low for 16 cycles. No output depends on an input within
+There is one clock. `aresetn` is synchronous; hold it low for 64 cycles. No output depends on an input within
 a cycle. Every AXI4-Lite address answers OKAY, and `s_axis_tkeep` is ignored.
 
 | Port | Direction | Bits | Bus |
