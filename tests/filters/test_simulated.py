@@ -218,6 +218,7 @@ def test_a_soak_with_random_faults_ends_equal_to_the_emulator_and_does_not_grow(
     models = [[KNLMS(**shape, backend=backend) for backend in ("sim", "emulator")] for shape in shapes]
     faults = [name for name in FAULTS if name != "stuck reset"]  # that one strikes in a later call
     places, struck, sizes = [0, 0], set(), []
+    earlier = [thing for thing in gc.get_objects() if type(thing) is Buffer]  # those of other tests' links
     for call in range(1000):
         which, action = rng.integers(2), rng.choice(["learn", "predict", "reload"], p=[0.8, 0.15, 0.05])
         pair = models[which]
@@ -241,7 +242,7 @@ def test_a_soak_with_random_faults_ends_equal_to_the_emulator_and_does_not_grow(
         if call >= 300 + 600 * len(sizes):
             gc.collect()
             objects = gc.get_objects()
-            sizes.append((len(objects), sum(type(thing) is Buffer for thing in objects)))
+            sizes.append((len(objects), sum(type(thing) is Buffer for thing in objects) - len(earlier)))
             del objects
     for pair in models:
         assert_same_model(*pair)
